@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# A node by itself: how it imports its preloads, what it takes from kind's environment, and what it says when
+# it is started wrongly. tests/hosts has the cases that need another kernel.
+
+online() { prepare_distro; }
+
+# says MESSAGE DOCKER_FLAG...: the entrypoint, run up to the point where it would start init.
+says() {
+  local status=0
+  [[ $1 != error:* ]] || status=1
+  exits $status "^nodesmith: $1: " docker run --rm --tmpfs /run --volume /var --entrypoint /usr/local/bin/entrypoint "${@:2}" "$image" true
+}
+
+check_messages() {
+  local usual=(--privileged --cgroupns private)
+  touch containerd.sock
+  printf v1.35.0 >version
+  printf '#!/bin/sh\nexit 1\n' >broken
+  chmod +x broken
+  check "an unprivileged container is named" says "error: not-privileged"
+  check "a shared cgroup namespace is named" says "error: host-cgroup-namespace" --privileged --cgroupns host
+  check "a mount over containerd's socket is named" \
+    says "error: host-containerd-socket" "${usual[@]}" --volume "$WORK/containerd.sock:/run/containerd/containerd.sock"
+  check "an iptables that does not work is named" says "error: no-iptables" "${usual[@]}" --volume "$WORK/broken:/usr/sbin/iptables-wrapper"
+  check "a snapshotter that is not there is named" \
+    says "error: no-fuse-snapshotter" "${usual[@]}" --env KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER=fuse-overlayfs
+  check "a step that fails is named" says "error: boot-step-failed" "${usual[@]}" --volume "$WORK/broken:/usr/lib/nodesmith/boot.d/90-broken"
+  # With no volume, /var is itself on overlay, which cannot be an upper layer.
+  check "a store on which overlay cannot mount is named" prints '^nodesmith: warning: no-overlay: ' \
+    docker run --rm "${usual[@]}" --entrypoint /usr/local/bin/entrypoint "$image" true
+  if [[ ! -e /sys/fs/cgroup/cgroup.controllers ]]; then
+    check "cgroup v1 under kubelet 1.35 is named" says "warning: cgroup-v1-kubelet" "${usual[@]}" --volume "$WORK/version:/kind/version"
+  fi
+}
+
+preloads_are_pinned() {
+  equal "$(docker exec "$1" sh -c 'cat /usr/share/nodesmith/preload/*/names' | sort)" \
+    "$(docker exec "$1" ctr --namespace k8s.io images list --quiet 'labels."io.cri-containerd.pinned"==pinned' | grep -v ^sha256: | sort)"
+}
+
+# Kills containerd as soon as an import is under way.
+interrupt_import() {
+  docker exec "$1" timeout 60 sh -c 'until pgrep -f "^ctr images import --no-unpack"; do sleep 0.01; done; systemctl kill --signal KILL containerd'
+}
+
+kubelet_cgroups_survive() {
+  # shellcheck disable=SC2016 # for the node's shell
+  docker exec node bash -ec '
+    groups() { find /sys/fs/cgroup -maxdepth 2 -name kubelet -o -name kubelet.slice | sort; }
+    /usr/lib/nodesmith/kubelet-cgroups
+    before=$(groups)
+    systemctl daemon-reexec
+    [[ $before && $before == "$(groups)" ]]'
+}
+
+offline() {
+  image=$(distro_image)
+  docker pull --quiet "$image" >/dev/null
+  check_messages
+
+  start_node node "$image" --env HTTPS_PROXY=http://proxy.test:3128 --env KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER=native
+  check "containerd is killed in the middle of the import" interrupt_import node
+  check "every preload is imported and pinned all the same" within 120 preloads_are_pinned node
+  check "the snapshotter that kind asks for is used" within 120 prints Committed docker exec node ctr --namespace k8s.io snapshots --snapshotter native list
+  # shellcheck disable=SC2016 # for the node's shell
+  check "the proxy reaches containerd" docker exec node sh -c 'grep -z ^HTTPS_PROXY=http://proxy.test:3128 /proc/$(pgrep -x containerd)/environ'
+  check "the kubelet's cgroups outlast systemd's clean-up" kubelet_cgroups_survive
+}

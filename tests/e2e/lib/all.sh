@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Loads the helpers, and sets up a run. $PROJECT must be set.
+
+# shellcheck source=tests/e2e/lib/checks.sh
+source "$PROJECT/tests/e2e/lib/checks.sh"
+# shellcheck source=tests/e2e/lib/install.sh
+source "$PROJECT/tests/e2e/lib/install.sh"
+# shellcheck source=tests/e2e/lib/sandbox.sh
+source "$PROJECT/tests/e2e/lib/sandbox.sh"
+# shellcheck source=tests/e2e/lib/images.sh
+source "$PROJECT/tests/e2e/lib/images.sh"
+# shellcheck source=tests/e2e/lib/cluster.sh
+source "$PROJECT/tests/e2e/lib/cluster.sh"
+
+# Makes $SCRATCH, with a copy of the program that users other than root can reach.
+begin_tests() {
+  local program=${NODESMITH:-$PROJECT/target/release/nodesmith}
+  ((EUID == 0)) || die "these tests need root, to install packages and to start Docker"
+  [[ -x $program ]] || die "$program is missing; run cargo build --release, or set NODESMITH"
+
+  umask 022
+  SCRATCH=$(mktemp -d /var/tmp/nodesmith-e2e.XXXXXX)
+  trap end_tests EXIT
+  chmod 755 "$SCRATCH"
+  install -D "$program" "$SCRATCH/bin/nodesmith"
+  touch "$SCRATCH/results"
+  export SCRATCH NODESMITH=$SCRATCH/bin/nodesmith NODESMITH_CACHE=${NODESMITH_CACHE:-$SCRATCH/cache}
+  export PATH=$SCRATCH/bin:$TOOLS/bin:$PATH:/usr/sbin:/sbin
+  apt_install ca-certificates curl debian-archive-keyring jq procps
+}
+
+end_tests() {
+  if [[ ${E2E_KEEP:-} ]]; then echo "kept $SCRATCH" >&2; else rm -rf --one-file-system "$SCRATCH"; fi
+}
+
+# as_nobody COMMAND...: with a home, and so a cache, in $WORK/nobody.
+as_nobody() {
+  install -d -o nobody "$WORK/nobody"
+  setpriv --reuid nobody --regid nogroup --clear-groups \
+    env -u XDG_CACHE_HOME -u XDG_CONFIG_HOME -u DOCKER_CONFIG HOME="$WORK/nobody" NODESMITH_CACHE="$WORK/nobody/cache" "$@"
+}
