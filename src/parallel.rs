@@ -1,0 +1,60 @@
+//! Runs blocking work on a few threads.
+//!
+//! Rayon's pool is kept for compression alone: a task that waits on a lock or a socket there would starve it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use anyhow::{Result, anyhow};
+
+/// Past this, more threads cost more memory than they save time.
+const MOST_THREADS: usize = 8;
+
+/// How many threads one step may use: `--jobs`, up to a cap.
+pub fn width() -> usize {
+    rayon::current_num_threads().min(MOST_THREADS)
+}
+
+/// Maps `items` in order. After a failure no further item is started, and the earliest item's error is returned.
+pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let mut results = Vec::new();
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(at) else { return results };
+            let result = work(item);
+            if result.is_err() {
+                next.store(items.len(), Ordering::Relaxed);
+            }
+            results.push((at, result));
+        }
+    };
+    // Twice the cores, because much of this work waits for a server.
+    let threads = (2 * width()).min(MOST_THREADS).min(items.len());
+    let mut results = thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(worker)).collect();
+        let mut results = worker();
+        for other in others {
+            results.extend(joined(other)?);
+        }
+        anyhow::Ok(results)
+    })?;
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs two different pieces of work at once.
+pub fn join<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        Ok((first()?, joined(second)??))
+    })
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> Result<T> {
+    thread.join().map_err(|_| anyhow!("a worker thread failed; please report this as a bug"))
+}

@@ -1,0 +1,96 @@
+//! Text as people write it, and as messages show it.
+
+use anyhow::{Result, anyhow, bail};
+
+/// Decodes a text file, dropping a byte order mark and turning CRLF into LF.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, ..] | [1..=0x7f, 0, _, 0, ..]) {
+        bail!("the text is UTF-16; save it as UTF-8");
+    }
+    let text = str::from_utf8(bytes).map_err(|error| {
+        let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|byte| **byte == b'\n').count();
+        anyhow!("line {line} is not UTF-8; save the file as UTF-8")
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// The candidate that `written` is most likely a misspelling of.
+pub fn closest<S: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    let written = written.to_lowercase();
+    let allowed = written.len().div_ceil(3).min(3);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&written, candidate.as_ref()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// The next step after an unknown name: the likely spelling, or else every choice.
+pub fn choose_from<S: AsRef<str>>(written: &str, choices: &[S]) -> String {
+    match closest(written, choices) {
+        Some(choice) => format!("did you mean `{}`?", choice.as_ref()),
+        None => format!("choose from {}", list(choices.iter().map(AsRef::as_ref))),
+    }
+}
+
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A byte count in decimal units, as registries and Docker show it.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1_000 => format!("{bytes} B"),
+        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.2} GB", bytes as f64 / 1e9),
+    }
+}
+
+/// Lines up rows in columns, two spaces apart.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().enumerate().map(|(at, cell)| format!("{cell:<0$}  ", width(at).unwrap_or(0)));
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Stores a type as the string that its `Display` writes and its `FromStr` reads.
+macro_rules! serde_as_string {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_string;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decodes_what_windows_editors_save() {
+        assert_eq!(decode(b"\xef\xbb\xbfa\r\nb\r\n").unwrap(), "a\nb\n");
+        assert!(decode(b"\xff\xfea\0").unwrap_err().to_string().contains("UTF-16"));
+        assert!(decode(b"a\0b\0").unwrap_err().to_string().contains("UTF-16"));
+        assert!(decode(b"a\n\xe9").unwrap_err().to_string().contains("line 2"));
+    }
+
+    #[test]
+    fn suggests_only_near_names() {
+        assert_eq!(closest("pakages", ["image", "packages"]), Some("packages"));
+        assert_eq!(closest("zebra", ["image", "packages"]), None);
+    }
+}
