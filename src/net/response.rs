@@ -1,0 +1,86 @@
+//! A reply whose body is read as a blocking stream.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow};
+use bytes::{Buf, Bytes};
+use reqwest::header::{AsHeaderName, HeaderMap, RETRY_AFTER};
+use reqwest::{StatusCode, Url};
+use tokio::runtime::Runtime;
+
+use super::{Transient, silence};
+
+pub struct Response {
+    inner: reqwest::Response,
+    /// The method and redacted URL, for messages.
+    action: String,
+    runtime: Arc<Runtime>,
+    timeout: Duration,
+    unread: Bytes,
+}
+
+impl Response {
+    pub(super) fn new(inner: reqwest::Response, action: String, runtime: Arc<Runtime>, timeout: Duration) -> Self {
+        Self { inner, action, runtime, timeout, unread: Bytes::new() }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.inner.status()
+    }
+
+    /// The URL that answered, after redirects.
+    pub fn url(&self) -> &Url {
+        self.inner.url()
+    }
+
+    pub fn headers(&self) -> &HeaderMap {
+        self.inner.headers()
+    }
+
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.headers().get(name)?.to_str().ok()
+    }
+
+    pub fn content_length(&self) -> Option<u64> {
+        self.inner.content_length()
+    }
+
+    pub fn successful(self) -> Result<Self> {
+        if self.status().is_success() { Ok(self) } else { Err(self.failure("")) }
+    }
+
+    /// The error for an unwanted status, which is [`Transient`] if waiting may help. `detail` is appended as it is.
+    pub fn failure(&self, detail: &str) -> Error {
+        let message = format!("{} answered {}{detail}", self.action, self.status());
+        match self.status().as_u16() {
+            408 | 429 | 500 | 502.. => Transient { message, wait: self.retry_after() }.into(),
+            _ => anyhow!(message),
+        }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let value = self.header(RETRY_AFTER)?.trim();
+        value.parse().map(Duration::from_secs).ok().or_else(|| {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+            date.duration_since(jiff::Timestamp::now()).try_into().ok()
+        })
+    }
+}
+
+impl Read for Response {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread.is_empty() {
+            match self.runtime.block_on(async { tokio::time::timeout(self.timeout, self.inner.chunk()).await }) {
+                Ok(Ok(Some(chunk))) => self.unread = chunk,
+                Ok(Ok(None)) => return Ok(0),
+                Ok(Err(_)) => return Err(io::Error::other(Transient::new("the server cut the body short"))),
+                Err(_) => return Err(io::Error::other(silence(self.timeout))),
+            }
+        }
+        let length = buffer.len().min(self.unread.len());
+        self.unread.copy_to_slice(&mut buffer[..length]);
+        Ok(length)
+    }
+}

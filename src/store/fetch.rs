@@ -1,0 +1,209 @@
+//! Brings pinned inputs into the store: from the cache, a vendor directory or the network, in that order.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{Read, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, HeaderMap, RANGE};
+use reqwest::{Method, StatusCode};
+
+use super::Store;
+use super::partial::{ALIAS, Partial};
+use super::vendor::Vendor;
+use crate::digest::{Blob, Checksum};
+use crate::net::{Net, Response, Transient, redact};
+use crate::progress::{Progress, Tracked};
+use crate::{files, text};
+
+/// The largest single input. A server tarball is under 1 GiB.
+const DOWNLOAD_LIMIT: u64 = 16 << 30;
+
+pub struct Fetcher {
+    pub store: Store,
+    pub net: Net,
+    pub progress: Arc<dyn Progress>,
+    vendor: Option<Vendor>,
+    obtained: Mutex<BTreeMap<Checksum, Blob>>,
+}
+
+impl Fetcher {
+    pub fn new(store: Store, net: Net, progress: Arc<dyn Progress>, vendor: Option<Vendor>) -> Self {
+        Self { store, net, progress, vendor, obtained: Mutex::default() }
+    }
+
+    /// Every input asked for so far.
+    pub fn obtained(&self) -> BTreeMap<Checksum, Blob> {
+        self.obtained.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// An input that is at hand without the network.
+    pub fn local(&self, checksum: &Checksum) -> Result<Option<Blob>> {
+        let cached = match checksum {
+            Checksum::Sha256(digest) => self.store.find(digest),
+            Checksum::Sha512(_) => self.store.recall(ALIAS, checksum).filter(|blob| self.store.has(blob)),
+        };
+        let vendored = self.vendor.as_ref().map(|vendor| vendor.path(checksum));
+        let blob = match (cached, vendored) {
+            (Some(blob), _) => blob,
+            (None, Some(path)) if path.is_file() => {
+                let mut partial = Partial::resume(&self.store, checksum)?;
+                partial.restart()?;
+                files::copy(fs_err::File::open(&path)?, &mut partial)?;
+                if partial.checksum() != *checksum {
+                    bail!("{} is damaged: it has {}; run `nodesmith vendor` again", path.display(), partial.checksum());
+                }
+                partial.finish()?
+            }
+            (None, _) => return Ok(None),
+        };
+        Ok(Some(self.note_obtained(checksum, blob)))
+    }
+
+    /// Downloads `name` from the first of `urls` that serves it. The URLs are used as they are: apply mirrors first.
+    pub fn download(&self, name: &str, checksum: &Checksum, urls: &[String]) -> Result<Blob> {
+        let mut failures = Vec::new();
+        for url in urls {
+            match self.download_with(name, checksum, url, |range| self.get(url, range)) {
+                Ok(blob) => return Ok(blob),
+                Err(error) if error.is::<WrongChecksum>() || self.net.settings.offline => return Err(error),
+                Err(error) => failures.push(text::list(error.chain().skip(1))),
+            }
+        }
+        bail!("cannot download {name}: {}", failures.join("\n  and: "))
+    }
+
+    /// Downloads `name` through `get`, which must send the headers that it is given. `source` is for messages.
+    pub fn download_with(
+        &self,
+        name: &str,
+        checksum: &Checksum,
+        source: &str,
+        get: impl Fn(HeaderMap) -> Result<Response>,
+    ) -> Result<Blob> {
+        if let Some(blob) = self.local(checksum)? {
+            return Ok(blob);
+        }
+        if self.net.settings.offline {
+            bail!(
+                "{name} ({checksum}) is not in the cache, and --offline forbids fetching it; run once without --offline, or pass --vendor"
+            );
+        }
+        let _turn = self.store.exclusively(&format!("download-{}", checksum.hex()))?;
+        if let Some(blob) = self.local(checksum)? {
+            return Ok(blob);
+        }
+        let mut partial = Partial::resume(&self.store, checksum)?;
+        let download = self.net.retry(|| {
+            let transfer = self.transfer(name, &mut partial, &get)?;
+            let found = partial.checksum();
+            if found == *checksum {
+                return Ok(());
+            }
+            partial.restart()?;
+            if transfer.doubtful {
+                return Err(
+                    Transient::new(format!("{} sent bytes with {found}, not {checksum}", redact(source))).into()
+                );
+            }
+            Err(WrongChecksum { expected: *checksum, found, source: redact(source), web_page: transfer.web_page }
+                .into())
+        });
+        download.with_context(|| format!("cannot download {name}"))?;
+        Ok(self.note_obtained(checksum, partial.finish()?))
+    }
+
+    /// Downloads something that has no checksum yet, in order to pin it.
+    pub fn download_unpinned(&self, name: &str, url: &str) -> Result<Blob> {
+        let download = self.net.retry(|| {
+            let mut response = self.get(url, HeaderMap::new())?.successful()?;
+            let task = self.progress.task(&format!("Downloading {name}"), response.content_length());
+            let labelled_page = is_web_page(&response);
+            let mut head = Vec::new();
+            response.by_ref().take(256).read_to_end(&mut head)?;
+            if labelled_page && head.trim_ascii_start().starts_with(b"<") && !url.ends_with(".html") {
+                bail!("{} sent a web page, perhaps a login form; check the URL and the proxy", redact(url));
+            }
+            let mut writer = self.store.writer()?;
+            copy_limited(head.chain(response), &mut Tracked(&mut writer, task.as_ref()))?;
+            writer.finish()
+        });
+        download.with_context(|| format!("cannot download {name}"))
+    }
+
+    fn get(&self, url: &str, headers: HeaderMap) -> Result<Response> {
+        self.net.send(self.net.request(Method::GET, url)?.headers(headers))
+    }
+
+    fn note_obtained(&self, checksum: &Checksum, blob: Blob) -> Blob {
+        self.obtained.lock().unwrap_or_else(PoisonError::into_inner).insert(*checksum, blob);
+        blob
+    }
+
+    /// Asks for what `partial` lacks, and appends it.
+    fn transfer(
+        &self,
+        name: &str,
+        partial: &mut Partial,
+        get: impl Fn(HeaderMap) -> Result<Response>,
+    ) -> Result<Transfer> {
+        let offset = partial.size();
+        let range = (offset > 0).then(|| format!("bytes={offset}-").try_into()).transpose()?;
+        let response = get(range.into_iter().map(|range| (RANGE, range)).collect())?;
+        if offset > 0 && response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
+            return Ok(Transfer { doubtful: true, web_page: false });
+        }
+        let response = response.successful()?;
+        let resumed = response.status() == StatusCode::PARTIAL_CONTENT;
+        if !(resumed
+            && response.header(CONTENT_RANGE).is_some_and(|range| range.starts_with(&format!("bytes {offset}-"))))
+        {
+            partial.restart()?;
+        }
+        let transfer = Transfer { doubtful: resumed, web_page: is_web_page(&response) };
+        let task = self.progress.task(&format!("Downloading {name}"), response.content_length());
+        copy_limited(response, &mut Tracked(partial, task.as_ref()))?;
+        Ok(transfer)
+    }
+}
+
+struct Transfer {
+    /// The bytes came in pieces, so a wrong checksum may be the pieces' fault.
+    doubtful: bool,
+    web_page: bool,
+}
+
+fn is_web_page(response: &Response) -> bool {
+    response.header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"))
+}
+
+fn copy_limited(body: impl Read, writer: &mut impl Write) -> Result<()> {
+    if files::copy(body.take(DOWNLOAD_LIMIT + 1), writer)? > DOWNLOAD_LIMIT {
+        return Err(anyhow!("it is larger than {} GiB, the limit for one input", DOWNLOAD_LIMIT >> 30));
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct WrongChecksum {
+    expected: Checksum,
+    found: Checksum,
+    source: String,
+    web_page: bool,
+}
+
+impl fmt::Display for WrongChecksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { expected, found, source, web_page } = self;
+        let advice = match web_page {
+            true => "The server sent a web page, perhaps a login form; check the mirror and the proxy",
+            false => {
+                "Check the mirror. If the file was changed on purpose, correct the recipe or run `nodesmith lock --update`"
+            }
+        };
+        write!(f, "wrong checksum\n  expected {expected}\n  found    {found}\n  from     {source}\n{advice}")
+    }
+}
+
+impl std::error::Error for WrongChecksum {}

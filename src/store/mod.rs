@@ -1,0 +1,191 @@
+//! The content-addressed cache.
+//!
+//! Nothing in it is trusted: a blob is hashed whenever it is read and a memo carries its own digest. So nothing is
+//! synced to disk either, and whatever a crash or a stranger damages is noticed, dropped and made again.
+
+mod blob;
+mod fetch;
+mod memo;
+mod partial;
+mod upkeep;
+pub mod vendor;
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+
+pub use self::blob::{BlobReader, BlobWriter};
+pub use self::fetch::Fetcher;
+pub use self::upkeep::{Prune, Usage, prune, usage};
+use crate::digest::{Blob, Digest, Hashing};
+use crate::files;
+use crate::progress::Progress;
+
+/// The format's version. Another format gets a directory beside this one.
+const FORMAT: &str = "v1";
+const BLOBS: &str = "blobs";
+const MEMOS: &str = "memos";
+const LOCKS: &str = "locks";
+const SCRATCH: &str = "tmp";
+/// Held shared by every user of the cache, and alone by `prune`.
+const IN_USE: &str = "in-use";
+
+/// How stale an entry's time of last use may get. Updating it on every use would slow a cached build.
+const TOUCH_INTERVAL: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    root: PathBuf,
+    found_damage: AtomicBool,
+    _in_use: fs_err::File,
+}
+
+impl Store {
+    pub fn open(directory: &Path) -> Result<Self> {
+        let root = directory.join(FORMAT);
+        let open = || {
+            for name in [BLOBS, MEMOS, LOCKS, SCRATCH] {
+                fs_err::create_dir_all(root.join(name))?;
+            }
+            let in_use = open_lock(&root.join(IN_USE))?;
+            in_use.file().lock_shared()?;
+            io::Result::Ok(in_use)
+        };
+        let in_use = open().with_context(|| {
+            format!("cannot use {} as the cache (choose another with --cache-dir)", directory.display())
+        })?;
+        Ok(Self(Arc::new(Shared { root, found_damage: AtomicBool::new(false), _in_use: in_use })))
+    }
+
+    fn path(&self, bucket: &str, name: &str) -> PathBuf {
+        self.0.root.join(bucket).join(name)
+    }
+
+    fn blob_path(&self, digest: &Digest) -> PathBuf {
+        self.path(BLOBS, &digest.hex())
+    }
+
+    pub fn find(&self, digest: &Digest) -> Option<Blob> {
+        used(&self.blob_path(digest)).map(|size| Blob { digest: *digest, size })
+    }
+
+    pub fn has(&self, blob: &Blob) -> bool {
+        self.find(&blob.digest) == Some(*blob)
+    }
+
+    pub fn writer(&self) -> Result<BlobWriter> {
+        BlobWriter::new(self)
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<Blob> {
+        let blob = Blob::of(bytes);
+        if !self.has(&blob) {
+            let mut file = files::Temporary::new_in(&self.0.root.join(SCRATCH))?;
+            file.write_all(bytes)?;
+            file.rename_to(&self.blob_path(&blob.digest))?;
+        }
+        Ok(blob)
+    }
+
+    pub fn put_stream(&self, reader: impl Read) -> Result<Blob> {
+        let mut writer = self.writer()?;
+        files::copy(reader, &mut writer)?;
+        writer.finish()
+    }
+
+    /// Copies a host file in, unless its content is here already.
+    pub fn put_file(&self, path: &Path) -> Result<Blob> {
+        let blob = hash_file(path)?;
+        if self.has(&blob) { Ok(blob) } else { self.put_stream(fs_err::File::open(path)?) }
+    }
+
+    /// A stream that fails instead of yielding the last bytes of a damaged blob. Use [`Self::read_with`] unless the
+    /// stream is sure to be read to its end.
+    pub fn reader(&self, blob: &Blob) -> Result<BlobReader> {
+        BlobReader::new(self, blob)
+    }
+
+    /// Lets `consume` read as much of a blob as it likes, and then checks all of it.
+    pub fn read_with<T>(&self, blob: &Blob, consume: impl FnOnce(&mut (dyn Read + Send)) -> Result<T>) -> Result<T> {
+        let mut reader = io::BufReader::with_capacity(1 << 17, self.reader(blob)?);
+        let result = consume(&mut reader);
+        // Damage explains any error of `consume`, so it comes first.
+        io::copy(&mut reader, &mut io::sink())?;
+        result
+    }
+
+    /// Reads a blob that is a document, not a layer or an archive.
+    pub fn read(&self, blob: &Blob) -> Result<Vec<u8>> {
+        Ok(files::read_document(self.reader(blob)?)?)
+    }
+
+    /// The first bytes of a blob, enough to tell its format.
+    pub fn head(&self, blob: &Blob) -> Result<Vec<u8>> {
+        let read = || {
+            self.read_with(blob, |content| {
+                let mut head = Vec::new();
+                content.take(512).read_to_end(&mut head)?;
+                Ok(head)
+            })
+        };
+        self.memo("head", blob, |_| true, read)
+    }
+
+    /// A checked blob as a file, for formats that need to seek.
+    pub fn open_checked(&self, blob: &Blob) -> Result<fs_err::File> {
+        self.read_with(blob, |_| Ok(()))?;
+        Ok(fs_err::File::open(self.blob_path(&blob.digest))?)
+    }
+
+    /// Runs `work`. If it fails after meeting a damaged entry, drops every damaged entry and runs it once more.
+    pub fn healing<T>(&self, progress: &dyn Progress, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(error) if self.0.found_damage.swap(false, Ordering::Relaxed) => {
+                progress.warn(&format!("{error:#}; checking the whole cache, then starting again"));
+                self.drop_damaged_blobs()?;
+                work()
+            }
+            result => result,
+        }
+    }
+
+    /// Keeps other threads and processes from doing the same work, until the result is dropped.
+    pub fn exclusively(&self, name: &str) -> Result<fs_err::File> {
+        let lock = open_lock(&self.path(LOCKS, name))?;
+        lock.file().lock()?;
+        Ok(lock)
+    }
+
+    #[cfg(test)]
+    pub fn temporary() -> (tempfile::TempDir, Self) {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Self::open(directory.path()).unwrap();
+        (directory, store)
+    }
+}
+
+pub fn hash_file(path: &Path) -> Result<Blob> {
+    let mut hasher = Hashing::new(io::sink());
+    files::copy(fs_err::File::open(path)?, &mut hasher)?;
+    Ok(hasher.blob())
+}
+
+fn open_lock(path: &Path) -> io::Result<fs_err::File> {
+    fs_err::OpenOptions::new().create(true).append(true).read(true).open(path)
+}
+
+/// The size of an entry, if it exists, noting the use for `prune`.
+fn used(path: &Path) -> Option<u64> {
+    let metadata = path.metadata().ok()?;
+    if metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > TOUCH_INTERVAL)) {
+        // Another user's entry cannot be touched, and is then only pruned sooner.
+        let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    }
+    Some(metadata.len())
+}

@@ -1,0 +1,95 @@
+//! An unfinished download. It outlives a killed process, so that the next one resumes it.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use sha2::{Digest as _, Sha512};
+
+use super::{SCRATCH, Store, open_lock};
+use crate::digest::{Blob, Checksum, Hashing};
+use crate::files;
+use crate::interrupt::Cleanup;
+
+/// The memo that maps a SHA-512 to the blob that had it.
+pub const ALIAS: &str = "sha512";
+
+pub struct Partial {
+    store: Store,
+    file: fs_err::File,
+    hashes: Hashes,
+    // Dropped in this order: the file must be gone before the next process gets its turn.
+    _removal: Cleanup,
+    _turn: fs_err::File,
+}
+
+struct Hashes {
+    sha256: Hashing<io::Sink>,
+    sha512: Option<Sha512>,
+}
+
+impl Partial {
+    pub fn resume(store: &Store, checksum: &Checksum) -> Result<Self> {
+        let turn = store.exclusively(&format!("partial-{}", checksum.hex()))?;
+        let path = store.path(SCRATCH, &checksum.hex());
+        let (file, removal) =
+            Cleanup::after(|| io::Result::Ok((open_lock(&path)?, move || drop(fs_err::remove_file(path)))))?;
+        let mut hashes = Hashes::new(matches!(checksum, Checksum::Sha512(_)));
+        files::copy(&file, &mut hashes)?;
+        Ok(Self { store: store.clone(), file, hashes, _removal: removal, _turn: turn })
+    }
+
+    pub fn restart(&mut self) -> io::Result<()> {
+        self.hashes = Hashes::new(self.hashes.sha512.is_some());
+        self.file.set_len(0)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.hashes.sha256.blob().size
+    }
+
+    pub fn checksum(&self) -> Checksum {
+        match &self.hashes.sha512 {
+            Some(hasher) => Checksum::Sha512(hasher.clone().finalize().into()),
+            None => self.hashes.sha256.blob().digest.into(),
+        }
+    }
+
+    pub fn finish(self) -> Result<Blob> {
+        let blob = self.hashes.sha256.blob();
+        fs_err::rename(self.file.path(), self.store.blob_path(&blob.digest))?;
+        if self.hashes.sha512.is_some() {
+            self.store.remember(ALIAS, &self.checksum(), &blob)?;
+        }
+        Ok(blob)
+    }
+}
+
+impl Write for Partial {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hashes.write(&bytes[..written])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Hashes {
+    fn new(with_sha512: bool) -> Self {
+        Self { sha256: Hashing::new(io::sink()), sha512: with_sha512.then(Sha512::new) }
+    }
+}
+
+impl Write for Hashes {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(hasher) = &mut self.sha512 {
+            hasher.update(bytes);
+        }
+        self.sha256.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
