@@ -1,0 +1,1 @@
+//! Debian without running it.

@@ -1,0 +1,71 @@
+//! Image archives: what `docker save` writes, old or new, and what `docker load` and `podman load` read.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+use super::spec::{Descriptor, Manifest, MediaTypes};
+use super::{Image, Reference, layer, layout};
+use crate::digest::Blob;
+use crate::platform::Platform;
+use crate::store::Store;
+use crate::tree::{self, Tree, tar_writer};
+
+const DOCKER_MANIFEST: &str = "/manifest.json";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Saved {
+    config: String,
+    #[serde(default)]
+    repo_tags: Option<Vec<String>>,
+    layers: Vec<String>,
+}
+
+/// The images in a stored archive.
+pub fn read(store: &Store, archive: &Blob) -> Result<Vec<Image>> {
+    let tree = Tree::from_listing(store, &tree::archive::list(store, archive, &[])?)?;
+    if tree.exists(layout::INDEX) {
+        let images = layout::read_from_tree(&tree, "/")?;
+        // An index without entries leaves Docker's own manifest to go by.
+        if !images.is_empty() {
+            return Ok(images);
+        }
+    }
+    let manifest =
+        tree.read(DOCKER_MANIFEST)?.context("it has no index.json or manifest.json; make it with `docker save`")?;
+    let saved: Vec<Saved> = serde_json::from_slice(&manifest).context("its manifest.json is malformed")?;
+    saved.iter().map(|saved| from_old_layout(&tree, saved)).collect()
+}
+
+/// The old layout has no manifest of the registry's kind, so one is made.
+fn from_old_layout(tree: &Tree, saved: &Saved) -> Result<Image> {
+    let store = tree.store();
+    let member =
+        |name: &str| tree.file(name).map(|file| file.blob).ok_or_else(|| anyhow!("its member {name} is missing"));
+    let family = MediaTypes::Oci;
+    let layers =
+        saved.layers.iter().map(|name| layer::describe(store, member(name)?, family)).collect::<Result<_>>()?;
+    let manifest = Manifest::new(family, Descriptor::new(family.config(), member(&saved.config)?), layers);
+    let names = saved.repo_tags.iter().flatten().filter_map(|name| name.parse().ok()).collect();
+    Ok(Image { names, ..Image::stored(store, Descriptor::of_document(store, family.manifest(), &manifest)?) })
+}
+
+/// Writes an OCI layout with every platform. Docker's classic store holds one platform under a name, and reads only
+/// `manifest.json`, which lists `for_docker`.
+pub fn write(image: &Image, name: &Reference, for_docker: Platform, out: impl Write) -> Result<()> {
+    let blobs: Vec<Blob> =
+        [image.contents()?, image.manifests()?].concat().iter().map(|blob| image.blob(blob)).collect::<Result<_>>()?;
+    let mut tree = Tree::new(image.store());
+    layout::write_to_tree(&mut tree, "/", vec![layout::named(&image.root, name)], &blobs)?;
+
+    let manifest = image.variant(for_docker)?.manifest;
+    let saved = Saved {
+        config: layout::blob_name(&manifest.config.digest),
+        repo_tags: Some(vec![name.to_string()]),
+        layers: manifest.layers.iter().map(|layer| layout::blob_name(&layer.digest)).collect(),
+    };
+    tree.write(DOCKER_MANIFEST, serde_json::to_vec(&[saved])?, 0o644)?;
+    tar_writer::write(image.store(), &tree.changes_since(&Tree::new(image.store()))?, out)
+}

@@ -1,0 +1,106 @@
+//! Packs a listing into a layer, once, and reads a layer back into a listing.
+
+use std::io::{self, Read, Write};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::compress::{Compression, Compressor};
+use super::spec::{Descriptor, MediaTypes};
+use crate::digest::{Blob, Digest, Hashing};
+use crate::progress::{Progress, Tracked};
+use crate::store::Store;
+use crate::tree::decompress::{Format, decompress};
+use crate::tree::{Listing, archive, tar_writer};
+
+/// Raised whenever the same recipe and lock would give other bytes. The golden digest test forces that.
+pub const BUILDER_REVISION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Layer {
+    pub blob: Blob,
+    /// The plain tar stream, which is not stored. Its digest is the layer's diff ID.
+    pub plain: Blob,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Contents {
+    pub diff_id: Digest,
+    pub listing: Listing,
+}
+
+/// Packs a layer, or finds it in the cache; the flag says whether it was there.
+pub fn pack(
+    store: &Store,
+    progress: &dyn Progress,
+    title: &str,
+    listing: &Listing,
+    compression: Compression,
+) -> Result<(Layer, bool)> {
+    let mut cached = true;
+    let build = || {
+        cached = false;
+        let size = listing.iter().filter_map(|(_, entry)| entry.as_file()).map(|file| file.blob.size).sum();
+        let task = progress.task(&format!("Packing {title}"), Some(size));
+        compressed(store, compression, |out| tar_writer::write(store, listing, Tracked(out, task.as_ref())))
+    };
+    let layer = store.memo(
+        "layer",
+        &(BUILDER_REVISION, compression, listing),
+        |layer: &Layer| store.has(&layer.blob),
+        build,
+    )?;
+    Ok((layer, cached))
+}
+
+/// Compresses a layer that arrived as a plain tar archive.
+pub fn compress(store: &Store, plain: &Blob, compression: Compression) -> Result<Layer> {
+    let build = || compressed(store, compression, |out| Ok(crate::files::copy(store.reader(plain)?, out).map(drop)?));
+    store.memo("compressed", &(BUILDER_REVISION, compression, plain), |layer: &Layer| store.has(&layer.blob), build)
+}
+
+fn compressed(
+    store: &Store,
+    compression: Compression,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<Layer> {
+    let mut plain = Hashing::new(Compressor::new(store.writer()?, compression)?);
+    fill(&mut plain)?;
+    Ok(Layer { plain: plain.blob(), blob: plain.into_inner().finish()?.finish()? })
+}
+
+/// Lists a stored layer of any compression, reading it only the first time.
+pub fn unpack(store: &Store, layer: &Blob) -> Result<Contents> {
+    let read = |stream: &mut (dyn Read + Send)| {
+        let mut plain = Tee(decompress(stream, layer.size)?, Hashing::new(io::sink()));
+        let listing = archive::read(store, &mut plain, |_| true)?;
+        Ok(Contents { diff_id: plain.1.blob().digest, listing })
+    };
+    let usable = |contents: &Contents| archive::is_stored(store, &contents.listing);
+    store.memo("contents1", layer, usable, || store.read_with(layer, read))
+}
+
+/// Describes a stored layer by what it really is compressed with.
+pub fn describe(store: &Store, layer: Blob, family: MediaTypes) -> Result<Descriptor> {
+    let media_type = match (family, Format::of(&store.head(&layer)?)) {
+        (MediaTypes::Oci, Format::Plain) => "application/vnd.oci.image.layer.v1.tar",
+        (MediaTypes::Oci, Format::Gzip) => "application/vnd.oci.image.layer.v1.tar+gzip",
+        (MediaTypes::Oci, Format::Zstd) => "application/vnd.oci.image.layer.v1.tar+zstd",
+        (MediaTypes::Docker, Format::Plain) => "application/vnd.docker.image.rootfs.diff.tar",
+        (MediaTypes::Docker, Format::Gzip) => "application/vnd.docker.image.rootfs.diff.tar.gzip",
+        (_, format) => {
+            bail!("the layer {} is {format:?}, for which {family:?} images have no media type", layer.digest)
+        }
+    };
+    Ok(Descriptor::new(media_type, layer))
+}
+
+struct Tee<R, W>(R, W);
+
+impl<R: Read, W: Write> Read for Tee<R, W> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.write_all(&buffer[..length])?;
+        Ok(length)
+    }
+}

@@ -1,0 +1,142 @@
+//! Names of images in registries.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Error, Result, anyhow, bail};
+
+use crate::digest::Digest;
+use crate::net::redact;
+use crate::text;
+
+/// `registry/path`, spelled out in full: `nginx` is `docker.io/library/nginx`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Repository {
+    pub registry: String,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    pub repository: Repository,
+    pub tag: Option<String>,
+    pub digest: Option<Digest>,
+}
+
+impl Repository {
+    pub fn tagged(&self, tag: &str) -> Reference {
+        Reference { repository: self.clone(), tag: Some(tag.to_owned()), digest: None }
+    }
+
+    pub fn at(&self, digest: Digest) -> Reference {
+        Reference { repository: self.clone(), tag: None, digest: Some(digest) }
+    }
+}
+
+impl Reference {
+    pub fn pinned(&self, digest: Digest) -> Self {
+        Self { digest: Some(digest), ..self.clone() }
+    }
+
+    /// The same name without a digest, and with the tag `latest` if it had neither.
+    pub fn by_tag(&self) -> Option<Self> {
+        let tag = self.tag.as_deref().or(self.digest.is_none().then_some("latest"))?;
+        Some(self.repository.tagged(tag))
+    }
+}
+
+pub fn check_tag(tag: &str) -> Result<()> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
+    if tag.is_empty() || tag.len() > 128 || tag.starts_with(['.', '-']) || !tag.chars().all(allowed) {
+        bail!("`{tag}` is not a tag; use up to 128 letters, digits, `_`, `.` and `-`, not starting with `.` or `-`");
+    }
+    Ok(())
+}
+
+impl FromStr for Reference {
+    type Err = Error;
+
+    fn from_str(written: &str) -> Result<Self> {
+        let bare = ["https://", "http://", "docker://"]
+            .iter()
+            .fold(written.trim(), |rest, scheme| rest.trim_start_matches(scheme));
+        let bare = bare.trim_end_matches('/');
+        let (named, digest) = match bare.split_once('@') {
+            Some((_, rest)) if rest.contains('/') => {
+                bail!("the name `{}` holds credentials; use `docker login` instead", redact(bare))
+            }
+            Some((named, digest)) => (named, Some(digest.parse()?)),
+            None => (bare, None),
+        };
+        let (name, tag) = match named.rsplit_once(':') {
+            Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
+            _ => (named, None),
+        };
+        tag.map(check_tag).transpose()?;
+        let parsed: oci_spec::distribution::Reference = name.parse().map_err(|_| {
+            anyhow!(
+                "`{written}` is not an image name; write it as registry.example/path:tag, with the path in lower case"
+            )
+        })?;
+        let repository = Repository { registry: parsed.registry().to_owned(), path: parsed.repository().to_owned() };
+        Ok(Self { repository, tag: tag.map(str::to_owned), digest })
+    }
+}
+
+impl FromStr for Repository {
+    type Err = Error;
+
+    fn from_str(written: &str) -> Result<Self> {
+        match written.parse()? {
+            Reference { repository, tag: None, digest: None } => Ok(repository),
+            _ if !written.contains('/') => {
+                bail!("`{written}` is no repository; add a path, as in registry.example/node")
+            }
+            Reference { repository, .. } => {
+                bail!(
+                    "`{written}` is a reference, with a tag or digest, where a repository belongs; write `{repository}` and give tags with --tag"
+                )
+            }
+        }
+    }
+}
+
+impl fmt::Display for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.registry, self.path)
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.repository)?;
+        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
+        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+    }
+}
+
+text::serde_as_string!(Repository);
+text::serde_as_string!(Reference);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spells_names_out() {
+        for (written, full) in [
+            ("nginx:1.29", "docker.io/library/nginx:1.29"),
+            ("kindest/node", "docker.io/kindest/node"),
+            (" https://ghcr.io/acme/node/ ", "ghcr.io/acme/node"),
+            ("127.0.0.1:5000/node:v1", "127.0.0.1:5000/node:v1"),
+        ] {
+            assert_eq!(written.parse::<Reference>().unwrap().to_string(), full);
+        }
+    }
+
+    #[test]
+    fn refuses_a_reference_as_a_repository() {
+        assert!("ghcr.io/acme/node:v1".parse::<Repository>().unwrap_err().to_string().contains("--tag"));
+        assert!(!"me:secret@ghcr.io/node".parse::<Reference>().unwrap_err().to_string().contains("secret"));
+    }
+}

@@ -1,0 +1,58 @@
+//! The difference between two trees, in the form that an image layer stores it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::{Entry, File, Listing, Tree, path};
+
+/// A name with this prefix removes the rest of the name from the layers below.
+pub const WHITEOUT: &str = ".wh.";
+/// Hides all that the layers below put in its directory.
+const OPAQUE: &str = ".wh..wh..opq";
+
+impl Tree {
+    /// What turns `lower` into this tree, sorted by path. Every parent is listed, since some runtimes demand it.
+    pub fn changes_since(&self, lower: &Tree) -> Result<Listing> {
+        let mut changes: BTreeMap<String, Entry> = (self.entries.iter())
+            .filter(|(path, entry)| lower.entries.get(*path) != Some(entry))
+            .map(|(path, entry)| (path.to_string(), Entry::clone(entry)))
+            .collect();
+        if let Some(path) = changes.keys().find(|path| path::name(path).starts_with(WHITEOUT)) {
+            anyhow::bail!(
+                "cannot store {path}: in an image, a name that starts with `{WHITEOUT}` deletes a file; rename it"
+            );
+        }
+        for gone in lower.entries.keys().filter(|path| !self.entries.contains_key(*path)) {
+            let parent = path::parent(gone);
+            if parent == "/" || self.entries.get(parent).is_some_and(|entry| entry.is_directory()) {
+                let whiteout = path::join(parent, &format!("{WHITEOUT}{}", path::name(gone)));
+                changes.insert(whiteout, Entry::file(File::data(self.store.put(b"")?), 0));
+            }
+        }
+        let parents: BTreeMap<String, Entry> = (changes.keys().flat_map(|path| path::ancestors(path)))
+            .filter(|parent| !changes.contains_key(*parent))
+            .filter_map(|parent| Some((parent.to_owned(), Entry::clone(self.entries.get(parent)?))))
+            .collect();
+        changes.extend(parents);
+        Ok(changes.into_iter().collect())
+    }
+
+    /// Lays a layer over this tree.
+    pub fn apply(&mut self, layer: &Listing) -> Result<()> {
+        // Whiteouts hide only lower layers, wherever they stand in their own.
+        for (path, _) in layer {
+            let parent = path::parent(path);
+            let Some(hidden) = path::name(path).strip_prefix(WHITEOUT) else { continue };
+            if path::name(path) == OPAQUE {
+                self.clear_real(parent);
+            } else if !matches!(hidden, "" | "." | "..") {
+                self.remove(&path::join(parent, hidden));
+            }
+        }
+        for (path, entry) in layer.iter().filter(|(path, _)| !path::name(path).starts_with(WHITEOUT)) {
+            self.replace(path, entry.clone())?;
+        }
+        Ok(())
+    }
+}

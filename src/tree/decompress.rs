@@ -1,0 +1,72 @@
+//! Reads a stream whatever it is compressed with, going by its first bytes and never by its name.
+
+use std::io::{self, BufReader, Read};
+
+use anyhow::{Result, bail};
+
+/// The most that one compressed stream may expand to. A whole node image is about 1 GiB.
+const EXPANSION_LIMIT: u64 = 32 << 30;
+/// Past this many bytes, a stream may not outgrow its compressed form by more than `MOST_RATIO`.
+const ALWAYS_ALLOWED: u64 = 512 << 20;
+const MOST_RATIO: u64 = 200;
+/// The most memory that a stream may ask its decoder for: enough for `xz -9` and `zstd --long`.
+const WINDOW_BITS: u32 = 27;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Plain,
+    Gzip,
+    Xz,
+    Zstd,
+    Bzip2,
+}
+
+impl Format {
+    pub fn of(head: &[u8]) -> Self {
+        match head {
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, ..] => Self::Bzip2,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Decompresses a stream of `size` bytes. Plain data passes through.
+pub fn decompress<'a>(mut stream: impl Read + 'a, size: u64) -> Result<impl Read + 'a> {
+    let mut head = Vec::new();
+    stream.by_ref().take(6).read_to_end(&mut head)?;
+    let format = Format::of(&head);
+    let stream = BufReader::with_capacity(1 << 16, io::Cursor::new(head).chain(stream));
+    let inner: Box<dyn Read + 'a> = match format {
+        Format::Plain => Box::new(stream),
+        Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
+        Format::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(stream, true, 1 << (WINDOW_BITS - 10))),
+        Format::Zstd => {
+            let mut decoder = zstd::Decoder::with_buffer(stream)?;
+            decoder.window_log_max(WINDOW_BITS)?;
+            Box::new(decoder)
+        }
+        Format::Bzip2 => bail!("it is compressed with bzip2; use gzip, xz or zstd"),
+    };
+    let limit = size.saturating_mul(MOST_RATIO).clamp(ALWAYS_ALLOWED, EXPANSION_LIMIT);
+    Ok(BufReader::with_capacity(1 << 17, Limited { inner, limit, passed: 0 }))
+}
+
+struct Limited<R> {
+    inner: R,
+    limit: u64,
+    passed: u64,
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        self.passed += length as u64;
+        if self.passed > self.limit {
+            return Err(io::Error::other(format!("it expands past {} MiB, the limit for its size", self.limit >> 20)));
+        }
+        Ok(length)
+    }
+}
