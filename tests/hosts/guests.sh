@@ -8,7 +8,7 @@ debian_system() {
   local kept=$TOOLS/guest-$1 root=$SCRATCH/$1
   if [[ ! -d $kept ]]; then
     rm -rf --one-file-system "$kept.new"
-    mmdebstrap --quiet --dpkgopt 'path-exclude=/usr/share/'{doc,locale,man}'/*' "${@:2}" trixie "$kept.new" "$(debian_mirror)"
+    mmdebstrap --quiet --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' "${@:2}" trixie "$kept.new" "$(debian_mirror)"
     mv "$kept.new" "$kept"
   fi
   cp -a "$kept" "$root"

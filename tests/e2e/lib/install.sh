@@ -30,20 +30,17 @@ debian_mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n '1s,/$,,p' | grep .
 }
 
-# suite_apt SUITE ARG...: apt-get for another Debian suite, with a state of its own.
+# suite_apt SUITE ARG...: apt-get for another Debian suite, with the host's settings but a state of its own.
 suite_apt() {
-  local suite=$1 state=$SCRATCH/apt/$1
-  shift
-  if [[ ! -e $state/apt.conf ]]; then
-    mkdir -p "$state"/{etc/apt/{apt.conf.d,preferences.d},var/lib/apt/lists/partial,var/cache/apt}
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" >"$state/etc/apt/sources.list"
-    {
-      apt-config dump Acquire::http Acquire::https
-      echo "Dir \"$state\"; Dir::State::status \"/dev/null\"; Acquire::Languages \"none\"; APT::Sandbox::User \"root\";"
-    } >"$state/apt.conf"
-    APT_CONFIG=$state/apt.conf apt-get -qq update
+  local state=$SCRATCH/apt/$1
+  local apt=(apt-get -qq --option={Dir::State="$state",Dir::Cache="$state",Dir::State::status=/dev/null,APT::Sandbox::User=root}
+    --option={Dir::Etc::SourceList="$state/sources.list",Dir::Etc::SourceParts=-})
+  if [[ ! -d $state ]]; then
+    mkdir -p "$state/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $1 main" >"$state/sources.list"
+    "${apt[@]}" update
   fi
-  APT_CONFIG=$state/apt.conf apt-get -qq "$@"
+  "${apt[@]}" "${@:2}"
 }
 
 # suite_unpack SUITE PACKAGE...: puts their files, without dependencies, in $TOOLS/SUITE/PACKAGE.
