@@ -1,0 +1,187 @@
+//! Sends authorised requests to one repository.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Error, Result, anyhow};
+use oci_client::errors::OciEnvelope;
+use reqwest::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+
+use super::challenge::Challenge;
+use super::credentials::{self, Credentials};
+use super::{locked, login};
+use crate::image::Repository;
+use crate::net::{Response, is_loopback};
+use crate::store::Fetcher;
+
+/// How much of a registry's own words an error repeats.
+const LONGEST_EXPLANATION: usize = 300;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Pull,
+    Push,
+}
+
+pub struct Client {
+    pub fetcher: Arc<Fetcher>,
+    /// The repository that is really asked: a mirror's, if one stands in.
+    pub repository: Repository,
+    access: Access,
+    scheme: Mutex<Option<&'static str>>,
+    credentials: OnceLock<Credentials>,
+    session: Mutex<Session>,
+}
+
+#[derive(Default)]
+struct Session {
+    challenge: Option<Challenge>,
+    /// Headers that have worked, by their scopes.
+    authorizations: BTreeMap<Vec<String>, HeaderValue>,
+}
+
+impl Client {
+    pub fn new(fetcher: &Arc<Fetcher>, named: &Repository, access: Access) -> Self {
+        let (scheme, repository) = (fetcher.net.settings.mirrors.rewrite(&named.to_string()))
+            .map(|mirrored| split_scheme(&mirrored))
+            // A mirror is for reading. One that changes only the scheme says how to reach the registry itself.
+            .filter(|(_, mirror)| access == Access::Pull || mirror == named)
+            .unwrap_or_else(|| (None, named.clone()));
+        let (credentials, session) = Default::default();
+        Self { fetcher: Arc::clone(fetcher), repository, access, scheme: Mutex::new(scheme), credentials, session }
+    }
+
+    /// The URL of something in the repository, such as `manifests/v1`.
+    pub fn url(&self, rest: &str) -> Result<Url> {
+        let host = match self.repository.registry.as_str() {
+            "docker.io" => "registry-1.docker.io",
+            host => host,
+        };
+        let parse = |scheme: &str| {
+            Url::parse(&format!("{scheme}://{host}/v2/{}/{rest}", self.repository.path))
+                .with_context(|| format!("`{}` is not a registry's address", crate::net::redact(host)))
+        };
+        let mut known = locked(&self.scheme);
+        let scheme = match *known {
+            Some(scheme) => scheme,
+            None if parse("https")?.host_str().is_some_and(is_loopback) => *known.insert(self.probe(host)?),
+            None => "https",
+        };
+        parse(scheme)
+    }
+
+    /// Finds out whether a registry on this machine speaks TLS. Such a server answers plain HTTP with 400, or hangs up.
+    fn probe(&self, host: &str) -> Result<&'static str> {
+        let net = &self.fetcher.net;
+        let ping = |scheme: &str| net.send(net.request(Method::GET, &format!("{scheme}://{host}/v2/"))?);
+        match ping("http") {
+            Ok(response) if response.status() != StatusCode::BAD_REQUEST => Ok("http"),
+            _ => ping("https").map(|_| "https"),
+        }
+    }
+
+    /// Sends a request, logging in if the registry asks. Any status is `Ok`, except a refusal of the login.
+    pub fn send(&self, method: Method, url: &Url, fill: impl Fn(RequestBuilder) -> RequestBuilder) -> Result<Response> {
+        self.exchange(method, url, None, |request| self.fetcher.net.send(fill(request)))
+    }
+
+    /// Like [`Self::send`], with leave to read a second repository. `send` may be called twice.
+    pub fn exchange(
+        &self,
+        method: Method,
+        url: &Url,
+        also_pull: Option<&str>,
+        send: impl Fn(RequestBuilder) -> Result<Response>,
+    ) -> Result<Response> {
+        let net = &self.fetcher.net;
+        let registry = self.url("")?;
+        let is_registry = |url: &Url| url.origin() == registry.origin();
+        let attempt = |authorization: Option<&HeaderValue>| {
+            let request = net.request(method.clone(), url.as_str())?;
+            send(authorization.into_iter().fold(request, |request, value| request.header(AUTHORIZATION, value)))
+        };
+        if !is_registry(url) {
+            return attempt(None);
+        }
+        // A challenge from where a redirect led is not the registry's, and gets no answer.
+        let is_refusal =
+            |response: &Response| is_registry(response.url()) && matches!(response.status().as_u16(), 401 | 403);
+
+        let scopes = self.scopes(also_pull);
+        let cached = locked(&self.session).authorizations.get(&scopes).cloned();
+        let response = attempt(cached.as_ref())?;
+        if !is_refusal(&response) {
+            return Ok(response);
+        }
+        // ECR answers an expired token with 403 and no challenge, so the last one is kept.
+        let offered = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+        let Some(challenge) = Challenge::choose(offered).or_else(|| locked(&self.session).challenge.clone()) else {
+            return Err(self.refusal(response));
+        };
+        let Some(fresh) = login::authorize(net, &registry, &challenge, &self.credentials().secret, &scopes)? else {
+            return Err(self.refusal(response));
+        };
+        // No other thread has this token yet, so a second refusal cannot mean that it was used up.
+        let response = attempt(Some(&fresh))?;
+        if is_refusal(&response) {
+            return Err(self.refusal(response));
+        }
+        let mut session = locked(&self.session);
+        session.challenge = Some(challenge);
+        session.authorizations.insert(scopes, fresh);
+        Ok(response)
+    }
+
+    fn scopes(&self, also_pull: Option<&str>) -> Vec<String> {
+        let actions = if self.access == Access::Push { "pull,push" } else { "pull" };
+        let own = format!("repository:{}:{actions}", self.repository.path);
+        [own].into_iter().chain(also_pull.map(|path| format!("repository:{path}:pull"))).collect()
+    }
+
+    fn credentials(&self) -> &Credentials {
+        self.credentials.get_or_init(|| credentials::find(&self.repository, self.fetcher.progress.as_ref()))
+    }
+
+    fn refusal(&self, response: Response) -> Error {
+        let registry = &self.repository.registry;
+        let advice = match &self.credentials().file {
+            Some(file) => format!(
+                "the login from {} was refused; check the repository's name and your rights, or run `docker login {registry}`",
+                file.display()
+            ),
+            None => format!("no login is stored; check the repository's name, or run `docker login {registry}`"),
+        };
+        anyhow!("{}; {advice}", failure(response))
+    }
+}
+
+fn split_scheme(mirrored: &str) -> (Option<&'static str>, Repository) {
+    let (scheme, rest) = match mirrored.split_once("://") {
+        Some((scheme, rest)) => (Some(if scheme.eq_ignore_ascii_case("http") { "http" } else { "https" }), rest),
+        None => (None, mirrored),
+    };
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    // A registry's login comes from `docker login` alone.
+    let registry = authority.rsplit('@').next().unwrap_or(authority);
+    (scheme, Repository { registry: registry.to_owned(), path: path.to_owned() })
+}
+
+/// The error for an unwanted status, with the registry's explanation if it gave one.
+pub fn failure(mut response: Response) -> Error {
+    let errors = serde_json::from_reader::<_, OciEnvelope>(response.by_ref().take(1 << 16)).map(|reply| reply.errors);
+    let messages = crate::text::list(errors.unwrap_or_default().iter().map(|error| &error.message));
+    let explanation: String =
+        messages.chars().filter(|letter| !letter.is_control()).take(LONGEST_EXPLANATION).collect();
+    response.failure(&if explanation.is_empty() { explanation } else { format!(" ({explanation})") })
+}
+
+pub fn successful(response: Response) -> Result<Response> {
+    if response.status().is_success() { Ok(response) } else { Err(failure(response)) }
+}
+
+/// `None` for 404.
+pub fn found(response: Response) -> Result<Option<Response>> {
+    (response.status() != StatusCode::NOT_FOUND).then(|| successful(response)).transpose()
+}

@@ -1,0 +1,120 @@
+//! Finds what `docker login` or `podman login` stored.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+use oci_client::secrets::RegistryAuth;
+use serde_json::Value;
+
+use crate::files;
+use crate::image::Repository;
+use crate::progress::Progress;
+
+/// The name under which Docker keeps its login to Docker Hub.
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+
+pub struct Credentials {
+    /// `Bearer` holds an identity token, which is good only for getting other tokens.
+    pub secret: RegistryAuth,
+    pub file: Option<PathBuf>,
+}
+
+/// A file or helper that does not work is a warning, because a public image needs no login.
+pub fn find(repository: &Repository, progress: &dyn Progress) -> Credentials {
+    for file in candidate_files().filter(|file| file.is_file()) {
+        match read(&file, repository) {
+            Ok(Some(secret)) => return Credentials { secret, file: Some(file) },
+            Ok(None) => {}
+            Err(error) => progress.warn(&format!(
+                "cannot get the login to {} from {}: {error:#}",
+                repository.registry,
+                file.display()
+            )),
+        }
+    }
+    Credentials { secret: RegistryAuth::Anonymous, file: None }
+}
+
+fn candidate_files() -> impl Iterator<Item = PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let or_home = |name, default| variable(name).or_else(|| Some(variable("HOME")?.join(default)));
+    let podman = |directory: PathBuf| directory.join("containers/auth.json");
+    let files = [
+        variable("REGISTRY_AUTH_FILE"),
+        or_home("DOCKER_CONFIG", ".docker").map(|directory| directory.join("config.json")),
+        variable("XDG_RUNTIME_DIR").map(podman),
+        or_home("XDG_CONFIG_HOME", ".config").map(podman),
+    ];
+    files.into_iter().flatten()
+}
+
+/// No error quotes the file or a helper's output: either may hold the secret.
+fn read(file: &Path, repository: &Repository) -> Result<Option<RegistryAuth>> {
+    let text = files::read_text(file)?;
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let mut config: Value =
+        serde_json::from_str(&text).map_err(|error| anyhow!("line {} is not valid JSON; repair it", error.line()))?;
+    drop_empty_strings(&mut config);
+    let key = key(&config, repository);
+    match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), &key) {
+        Ok(DockerCredential::UsernamePassword(_, password)) if password.is_empty() => Ok(None),
+        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(Some(RegistryAuth::Basic(user, password))),
+        Ok(DockerCredential::IdentityToken(token)) => Ok(Some(RegistryAuth::Bearer(token))),
+        Err(Failure::NoCredentialConfigured) => Ok(None),
+        Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => Ok(None),
+        Err(Failure::HelperFailure { helper, .. }) => {
+            bail!("{helper} failed; run `echo {key} | {helper} get` to see why")
+        }
+        Err(Failure::HelperCommunicationError) => bail!("its credential helper cannot be run; put it on the PATH"),
+        Err(Failure::MalformedHelperResponse) => bail!("its credential helper gave no user and secret; log in again"),
+        Err(_) => bail!("the entry is malformed; log in again"),
+    }
+}
+
+/// Docker writes `"auth": ""` where it means no value.
+fn drop_empty_strings(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| *field != "");
+        fields.values_mut().for_each(drop_empty_strings);
+    }
+}
+
+/// The name to look up. podman can log in to a part of a registry, and the longest match wins.
+fn key(config: &Value, repository: &Repository) -> String {
+    let listed = |table: &str, key: &str| config.get(table).is_some_and(|table| table.get(key).is_some());
+    let full = repository.to_string();
+    let mut prefixes = std::iter::successors(Some(full.as_str()), |name| Some(name.rsplit_once('/')?.0));
+    match prefixes.find(|prefix| listed("auths", prefix) || listed("credHelpers", prefix)) {
+        Some(prefix) => prefix.to_owned(),
+        None if repository.registry == "docker.io" => DOCKER_HUB.to_owned(),
+        None => repository.registry.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_docker_hub_and_namespaces() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let config = r#"{"credsStore": "", "auths": {
+            "https://index.docker.io/v1/": {"username": "hub", "password": "p", "auth": "", "identitytoken": ""},
+            "a.example": {"username": "host", "password": "p"},
+            "a.example/team": {"username": "team", "password": "p"}}}"#;
+        fs_err::write(file.path(), config).unwrap();
+        for (name, user) in [
+            ("nginx", Some("hub")),
+            ("a.example/team/node", Some("team")),
+            ("a.example/teams/node", Some("host")),
+            ("b.example/node", None),
+        ] {
+            let expected = user.map(|user| RegistryAuth::Basic(user.to_owned(), "p".to_owned()));
+            assert_eq!(read(file.path(), &name.parse().unwrap()).unwrap(), expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Writes images to a repository, each thing after all that it names, so that a cut push leaves nothing dangling.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail};
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
+use serde::Serialize;
+
+use super::client::{Access, Client, successful};
+use super::pull::claimed_digest;
+use super::{Registries, locked};
+use crate::digest::{Blob, Digest};
+use crate::image::spec::Descriptor;
+use crate::image::{Image, Repository};
+use crate::net::Response;
+use crate::parallel;
+
+/// A repository that is being pushed to. It may be shared between threads, and sends no blob twice.
+pub struct Destination {
+    pub(super) client: Arc<Client>,
+    /// Whether each blob is known to be there. The inner lock is held while that is being seen to.
+    settled: Mutex<BTreeMap<Digest, Arc<Mutex<bool>>>>,
+    transfers: Mutex<Transfers>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Transfers {
+    pub uploaded_blobs: u64,
+    pub uploaded_bytes: u64,
+    pub mounted_blobs: u64,
+}
+
+impl Registries {
+    pub fn destination(&self, repository: &Repository) -> Destination {
+        let (settled, transfers) = Default::default();
+        Destination { client: self.client(repository, Access::Push), settled, transfers }
+    }
+}
+
+impl Destination {
+    pub fn repository(&self) -> &Repository {
+        &self.client.repository
+    }
+
+    pub fn transfers(&self) -> Transfers {
+        *locked(&self.transfers)
+    }
+
+    /// What a tag points to, if it exists.
+    pub fn resolve(&self, tag: &str) -> Result<Option<Digest>> {
+        self.client.resolve(tag).with_context(|| format!("cannot look up {}", self.repository().tagged(tag)))
+    }
+
+    /// Sends a blob of the store, such as a layer whose image is not finished yet.
+    pub fn push_blob(&self, blob: &Blob) -> Result<()> {
+        self.provide(blob, None, || Ok(())).with_context(|| format!("cannot push to {}", self.repository()))
+    }
+
+    /// The blobs of an image that the repository lacks.
+    pub fn missing(&self, image: &Image) -> Result<Vec<Blob>> {
+        let look = |blob: &Descriptor| Ok((!self.client.has_blob(&blob.blob())?).then(|| blob.blob()));
+        Ok(parallel::map(&image.contents()?, look)?.into_iter().flatten().collect())
+    }
+
+    /// Sends all of an image under its digest alone, and touches no tag.
+    pub fn push(&self, image: &Image) -> Result<()> {
+        let push = || {
+            if self.client.resolve(&image.root.digest.to_string())?.is_some() {
+                return Ok(());
+            }
+            let mut contents = image.contents()?;
+            // The largest first, so that the small ones fill the time that it takes.
+            contents.sort_by_key(|blob| std::cmp::Reverse(blob.size));
+            let mut origins = image.names.iter().map(|name| &name.repository);
+            let neighbour = origins.find(|origin| origin.registry == self.repository().registry);
+            parallel::map(&contents, |blob| self.provide(&blob.blob(), neighbour, || image.blob(blob).map(drop)))?;
+
+            let put = |manifest: &Descriptor| {
+                image.blob(manifest)?;
+                self.put_manifest(manifest, &manifest.digest.to_string()).map(drop)
+            };
+            let (indexes, manifests): (Vec<_>, Vec<_>) = image.manifests()?.into_iter().partition(Descriptor::is_index);
+            parallel::map(&manifests, put)?;
+            indexes.iter().try_for_each(put)
+        };
+        push().with_context(|| format!("cannot push to {}", self.repository()))
+    }
+
+    /// Points a tag at an image that has been pushed.
+    pub fn tag(&self, image: &Image, tag: &str) -> Result<()> {
+        image.blob(&image.root)?;
+        self.put_tag(&image.root, tag).with_context(|| format!("cannot tag {}", self.repository().tagged(tag)))
+    }
+
+    pub(super) fn put_tag(&self, manifest: &Descriptor, tag: &str) -> Result<()> {
+        match self.put_manifest(manifest, tag) {
+            // If only the reply was lost, a registry with immutable tags refuses the repeat.
+            Err(_) if self.client.resolve(tag).is_ok_and(|found| found == Some(manifest.digest)) => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    /// Sends a manifest of the store, byte for byte.
+    pub(super) fn put_manifest(&self, manifest: &Descriptor, name: &str) -> Result<Response> {
+        let client = &self.client;
+        let bytes = client.fetcher.store.read(&manifest.blob())?;
+        let response = client.fetcher.net.retry(|| {
+            let url = client.url(&format!("manifests/{name}"))?;
+            let fill =
+                |put: reqwest::RequestBuilder| put.header(CONTENT_TYPE, &manifest.media_type).body(bytes.clone());
+            successful(client.send(Method::PUT, &url, fill)?)
+        })?;
+        // A proxy's login page, reached by a redirect, says 200 too.
+        let confirmed = match claimed_digest(&response) {
+            Some(stored) => Some(stored),
+            None => client.resolve(name)?,
+        };
+        if confirmed != Some(manifest.digest) {
+            bail!(
+                "the registry accepted the manifest {}, but does not hold those bytes; check the proxy",
+                manifest.digest
+            );
+        }
+        Ok(response)
+    }
+
+    /// Sees to it that the repository has a blob. `fetch` brings it into the store, if it must be uploaded.
+    fn provide(&self, blob: &Blob, neighbour: Option<&Repository>, fetch: impl Fn() -> Result<()>) -> Result<()> {
+        let entry = Arc::clone(locked(&self.settled).entry(blob.digest).or_default());
+        let mut settled = locked(&entry);
+        if *settled {
+            return Ok(());
+        }
+        let client = &self.client;
+        if !client.has_blob(blob)? {
+            let from = neighbour.map(|repository| repository.path.clone()).or_else(|| client.home(&blob.digest));
+            let from = from.filter(|from| *from != client.repository.path);
+            if from.map_or(Ok(false), |from| client.mount(blob, &from))? {
+                locked(&self.transfers).mounted_blobs += 1;
+            } else {
+                fetch()?;
+                let short = blob.digest.hex().chars().take(12).collect::<String>();
+                client.upload(blob, &format!("Uploading {short} to {}", client.repository))?;
+                let mut transfers = locked(&self.transfers);
+                transfers.uploaded_blobs += 1;
+                transfers.uploaded_bytes += blob.size;
+            }
+        }
+        client.note_home(&blob.digest);
+        *settled = true;
+        Ok(())
+    }
+}
