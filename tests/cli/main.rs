@@ -1,0 +1,6 @@
+//! Drives the real program, as a user would, against servers and inputs that the tests make.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod build;
+mod support;
