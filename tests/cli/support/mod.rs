@@ -9,6 +9,7 @@ pub mod packages;
 pub mod pod_image;
 pub mod project;
 pub mod reader;
+pub mod registry;
 pub mod server;
 pub mod signing;
 pub mod upstream;
