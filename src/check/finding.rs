@@ -1,0 +1,96 @@
+//! What a rule reports, and the table of rules in `recipes/data/rules.toml`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::platform::Platform;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Error,
+    Warning,
+    /// The image does not hold what the rule needs, so it neither passed nor failed.
+    Unchecked,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    #[serde(default)]
+    severity: Severity,
+    fix: String,
+}
+
+static RULES: LazyLock<BTreeMap<String, Rule>> =
+    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/rules.toml")).unwrap_or_default());
+
+pub fn rule_ids() -> Vec<&'static str> {
+    RULES.keys().map(String::as_str).collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub id: String,
+    /// `None` if it concerns the whole image.
+    pub platform: Option<Platform>,
+    pub path: String,
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Finding {
+    pub(super) fn new(id: &str, path: impl Into<String>, cause: impl Into<String>) -> Self {
+        let (severity, fix) = RULES.get(id).map(|rule| (rule.severity, rule.fix.clone())).unwrap_or_default();
+        Self { severity, id: id.to_owned(), platform: None, path: path.into(), cause: cause.into(), fix }
+    }
+
+    pub(super) fn warning_if(self, harmless: bool) -> Self {
+        if harmless { Self { severity: self.severity.max(Severity::Warning), ..self } } else { self }
+    }
+
+    pub(super) fn unchecked(self, instead: &str) -> Self {
+        Self { severity: Severity::Unchecked, ..self.with_fix(instead) }
+    }
+
+    pub(super) fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: fix.into(), ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let severity = match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Unchecked => "unchecked",
+        };
+        let platform = self.platform.map(|platform| format!(" ({platform})")).unwrap_or_default();
+        let text = format!("{severity}: {}: {}{platform}: {}", self.id, self.path, self.cause);
+        // Paths and causes quote the image, which must not steer the terminal.
+        write!(f, "{}\n  fix: {}", text.replace(char::is_control, " "), self.fix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_rule() {
+        let manual = include_str!("../../docs/checks.md");
+        assert!(rule_ids().contains(&"missing-crictl"), "rules.toml does not parse");
+        for id in rule_ids() {
+            assert!(manual.contains(&format!("| `{id}` |")), "{id}");
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What is known about upstream releases, from `recipes/data/`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::Severity;
+use super::release::{Range, Release};
+
+/// The release of each component in an image, where it is known.
+pub type Releases = BTreeMap<&'static str, Release>;
+
+pub static KIND: LazyLock<Kind> =
+    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap_or_default());
+pub static KNOWN_BAD: LazyLock<KnownBad> =
+    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/known-bad.toml")).unwrap_or_default());
+
+/// A range for each of some components.
+#[derive(Debug, Default, Deserialize)]
+pub struct Condition(pub BTreeMap<String, Range>);
+
+impl Condition {
+    pub fn holds(&self, releases: &Releases) -> bool {
+        self.0.iter().all(|(name, range)| releases.get(name.as_str()).is_some_and(|release| range.contains(*release)))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Kind {
+    pub base_programs: Vec<String>,
+    pub kubernetes_programs: Vec<String>,
+    pub systemd_cgroups: Range,
+    pub pod_commands: Vec<String>,
+    pub kubeadm_api: BTreeMap<String, Range>,
+    pub oldest: Vec<OldestKind>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct OldestKind {
+    pub kind: String,
+    #[serde(default, skip_serializing)]
+    pub(super) when: Condition,
+    #[serde(skip_serializing)]
+    pub(super) has: Option<String>,
+    pub reason: String,
+    pub source: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownBad {
+    pub bad: Vec<Bad>,
+    pub containerd: Containerd,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Bad {
+    pub when: Condition,
+    pub kubelet_flag: Option<String>,
+    pub severity: Severity,
+    pub cause: String,
+    pub fix: String,
+    pub source: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Containerd {
+    pub config_versions: BTreeMap<String, Range>,
+    pub split_cri_plugin: Range,
+    pub default_config_path: Range,
+    pub snapshotters: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::versions::COMPONENTS;
+
+    #[test]
+    fn the_data_parses_and_names_only_components_whose_version_is_read() {
+        let kind: Kind = toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap();
+        let known: KnownBad = toml::from_str(include_str!("../../recipes/data/known-bad.toml")).unwrap();
+        let conditions = kind.oldest.iter().map(|entry| &entry.when).chain(known.bad.iter().map(|entry| &entry.when));
+        for name in conditions.flat_map(|condition| condition.0.keys()) {
+            assert!(COMPONENTS.iter().any(|(component, _)| component == name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Whether a program would start: what the kernel and the dynamic loader would do, on paper.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+
+use super::Finding;
+use super::elf::Facts;
+use crate::digest::Blob;
+use crate::platform::Platform;
+use crate::text;
+use crate::tree::{File, Tree, path};
+
+/// What Docker, containerd and systemd use when an image sets none.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// As many scripts as Linux lets interpret each other.
+const MOST_INTERPRETERS: usize = 4;
+
+pub struct Loader<'a> {
+    tree: &'a Tree,
+    platform: Platform,
+    program_directories: Vec<String>,
+    library_directories: Vec<String>,
+    /// Nearly every program needs the same few libraries.
+    facts: Mutex<BTreeMap<Blob, Arc<Facts>>>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(tree: &'a Tree, platform: Platform, environment: &[String]) -> Result<Self> {
+        let variable = |prefix: &str| environment.iter().rev().find_map(|entry| entry.strip_prefix(prefix));
+        let split = |list: &str| list.split(':').map(str::to_owned).collect::<Vec<_>>();
+        let mut library_directories = variable("LD_LIBRARY_PATH=").map(split).unwrap_or_default();
+        library_directories.extend(configured_directories(tree)?);
+        for root in ["/lib", "/usr/lib"] {
+            let multiarch =
+                tree.children(root).map(|(path, _)| path).filter(|path| path::name(path).contains("-linux-"));
+            library_directories.extend(multiarch.map(str::to_owned));
+        }
+        library_directories.extend(split("/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"));
+        let program_directories = split(variable("PATH=").unwrap_or(DEFAULT_PATH));
+        Ok(Self { tree, platform, program_directories, library_directories, facts: Mutex::default() })
+    }
+
+    /// The file that a command names, by its path or on the `PATH`.
+    pub fn find(&self, command: &str) -> Option<String> {
+        if command.contains('/') {
+            return self.tree.file(command).map(|_| command.to_owned());
+        }
+        find_in(self.tree, self.program_directories.iter().map(String::as_str), command)
+    }
+
+    pub fn facts(&self, file: &File) -> Result<Arc<Facts>> {
+        let known = || self.facts.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(facts) = known().get(&file.blob) {
+            return Ok(Arc::clone(facts));
+        }
+        let facts = Arc::new(Facts::of(self.tree.store(), &file.blob)?);
+        known().insert(file.blob, Arc::clone(&facts));
+        Ok(facts)
+    }
+
+    /// Why a command would not start. If it is absent, the finding has the id `absent` and says who needs it.
+    pub fn require(&self, command: &str, absent: &str, needed_by: &str) -> Result<Vec<Finding>> {
+        match self.find(command) {
+            Some(program) => self.start(&program),
+            None if command.contains('/') => {
+                Ok(vec![Finding::new(absent, command, format!("it is missing, and {needed_by}"))])
+            }
+            None => Ok(vec![Finding::new(absent, command, format!("it is not on the PATH, and {needed_by}"))]),
+        }
+    }
+
+    /// Why the file at this path would not start.
+    pub fn start(&self, program: &str) -> Result<Vec<Finding>> {
+        let mut program = program.to_owned();
+        for _ in 0..=MOST_INTERPRETERS {
+            let Some((entry, file)) = self.tree.follow(&program).and_then(|entry| Some((entry, entry.as_file()?)))
+            else {
+                return Ok(Vec::new());
+            };
+            let fault = |id, cause: String| Ok(vec![Finding::new(id, &program, cause)]);
+            if entry.mode & 0o111 == 0 {
+                return fault("missing-program", format!("it is not executable: its mode is {:04o}", entry.mode));
+            }
+            match file.elf_machine {
+                Some(machine) if machine == self.platform.elf_machine() => return self.link(&program, file),
+                Some(machine) => return Ok(vec![wrong_architecture(&self.real(&program), machine, self.platform)]),
+                None => {}
+            }
+            let Some(interpreter) = interpreter_of(&self.tree.store().head(&file.blob)?) else {
+                return fault(
+                    "missing-program",
+                    "it is neither a Linux program nor a script with a `#!` line".to_owned(),
+                );
+            };
+            match self.find(&interpreter) {
+                Some(found) => program = found,
+                None => return fault("missing-interpreter", format!("its interpreter {interpreter:?} is missing")),
+            }
+        }
+        Ok(vec![Finding::new("missing-interpreter", program, "its `#!` line leads to one script after another")])
+    }
+
+    fn link(&self, program: &str, file: &File) -> Result<Vec<Finding>> {
+        let facts = self.facts(file)?;
+        if let Some(defect) = &facts.defect {
+            return Ok(vec![Finding::new("missing-program", program, format!("it is a damaged ELF file: {defect}"))]);
+        }
+        let Some(interpreter) = &facts.interpreter else { return Ok(Vec::new()) };
+        let Some(loader) = self.native(interpreter) else {
+            return Ok(vec![Finding::new(
+                "missing-interpreter",
+                program,
+                format!("its loader {interpreter} is missing"),
+            )]);
+        };
+        let inherited = search_path(&self.real(program), &facts.rpath);
+        // A name that is loaded once serves every later file, wherever that file would have looked.
+        let mut loaded = BTreeMap::from([(path::name(interpreter).to_owned(), self.facts(loader)?)]);
+        let mut pending = VecDeque::from([(self.real(program), Arc::clone(&facts))]);
+        let (mut absent, mut findings) = (BTreeSet::new(), Vec::new());
+        while let Some((path, needs)) = pending.pop_front() {
+            let own = [search_path(&path, &needs.rpath), search_path(&path, &needs.runpath)].concat();
+            for name in &needs.needed {
+                if loaded.contains_key(name) || is_part_of_musl(interpreter, name) {
+                    continue;
+                }
+                let Some((found, library)) = self.library(name, own.iter().chain(&inherited)) else {
+                    absent.insert(name.clone());
+                    continue;
+                };
+                let library = self.facts(library)?;
+                loaded.insert(name.clone(), Arc::clone(&library));
+                pending.push_back((found, library));
+            }
+            findings.extend(missing_versions(program, &needs, &loaded));
+        }
+        if !absent.is_empty() {
+            findings.push(Finding::new("missing-library", program, format!("it needs {}", text::list(absent))));
+        }
+        Ok(findings)
+    }
+
+    fn library<'b>(&'b self, name: &str, first: impl Iterator<Item = &'b String>) -> Option<(String, &'b File)> {
+        if name.contains('/') {
+            return Some((name.to_owned(), self.native(name)?));
+        }
+        let mut candidates = first.chain(&self.library_directories).map(|directory| path::join(directory, name));
+        candidates.find_map(|candidate| self.native(&candidate).map(|file| (candidate, file)))
+    }
+
+    fn native(&self, path: &str) -> Option<&'a File> {
+        self.tree.file(path).filter(|file| file.elf_machine == Some(self.platform.elf_machine()))
+    }
+
+    fn real(&self, path: &str) -> String {
+        self.tree.resolve(path).unwrap_or_else(|| path.to_owned())
+    }
+}
+
+/// Finds a program as systemd would.
+pub fn find_on_default_path(tree: &Tree, name: &str) -> Option<String> {
+    find_in(tree, DEFAULT_PATH.split(':'), name)
+}
+
+fn find_in<'a>(tree: &Tree, directories: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
+    directories.map(|directory| path::join(directory, name)).find(|candidate| tree.file(candidate).is_some())
+}
+
+pub fn wrong_architecture(path: &str, machine: u16, platform: Platform) -> Finding {
+    let found =
+        Platform::of_elf_machine(machine).map_or(format!("ELF machine {machine}"), |other| other.arch().to_owned());
+    Finding::new("wrong-architecture", path, format!("it is built for {found}, not {}", platform.arch()))
+}
+
+/// The files that a path with at most one `*`, in its last part, stands for.
+pub fn glob<'a>(tree: &'a Tree, pattern: &str) -> Vec<&'a str> {
+    let wanted = path::name(pattern);
+    let matches = |name: &str| match wanted.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == wanted,
+    };
+    let paths = tree.children(path::parent(pattern)).map(|(path, _)| path);
+    paths.filter(|path| matches(path::name(path)) && tree.file(path).is_some()).collect()
+}
+
+fn configured_directories(tree: &Tree) -> Result<Vec<String>> {
+    let (mut directories, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut pending = [glob(tree, "/etc/ld.so.conf"), glob(tree, "/etc/ld-musl-*.path")].concat();
+    while let Some(file) = pending.pop() {
+        if !seen.insert(file) {
+            continue;
+        }
+        for line in tree.read_text(file)?.unwrap_or_default().lines() {
+            let line = line.split('#').next().unwrap_or_default().trim();
+            match line.strip_prefix("include ").map(str::trim) {
+                Some(pattern) if pattern.starts_with('/') => pending.extend(glob(tree, pattern)),
+                Some(pattern) => pending.extend(glob(tree, &path::join(path::parent(file), pattern))),
+                None => directories.extend(line.split(':').filter(|part| part.starts_with('/')).map(str::to_owned)),
+            }
+        }
+    }
+    Ok(directories)
+}
+
+fn search_path(file: &str, directories: &[String]) -> Vec<String> {
+    let origin = path::parent(file);
+    directories.iter().map(|directory| directory.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)).collect()
+}
+
+/// musl's loader is also its C library, and answers to the names of glibc's parts.
+fn is_part_of_musl(interpreter: &str, library: &str) -> bool {
+    let stem = library.split('.').next().unwrap_or_default();
+    interpreter.contains("ld-musl") && ["libc", "libdl", "libm", "libpthread", "librt", "libutil"].contains(&stem)
+}
+
+fn missing_versions(program: &str, needs: &Facts, loaded: &BTreeMap<String, Arc<Facts>>) -> Vec<Finding> {
+    let missing = |(name, needed): (&String, &BTreeSet<String>)| {
+        // The loader accepts a library that has no versions at all.
+        let defined =
+            loaded.get(name).map(|library| &library.defined_versions).filter(|defined| !defined.is_empty())?;
+        let lacking = text::list(needed.difference(defined));
+        let cause = format!("it needs {lacking}, which the image's {name} lacks");
+        (!lacking.is_empty()).then(|| Finding::new("missing-symbol-version", program, cause))
+    };
+    needs.needed_versions.iter().filter_map(missing).collect()
+}
+
+/// The program that a script's first line names. As for the kernel, a carriage return is part of the name.
+fn interpreter_of(head: &[u8]) -> Option<String> {
+    let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?).into_owned();
+    let mut words = line.split([' ', '\t']).filter(|word| !word.is_empty());
+    let first = words.next()?;
+    let through_env =
+        words.find(|word| !word.starts_with('-') && !word.contains('=')).filter(|_| path::name(first) == "env");
+    Some(through_env.unwrap_or(first).to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_first_line_as_the_kernel_does() {
+        for (head, expected) in [
+            ("#!/bin/sh -e\necho", Some("/bin/sh")),
+            ("#! /usr/bin/env -S A=1 bash -e\n", Some("bash")),
+            ("#!/bin/bash\r\necho", Some("/bin/bash\r")),
+            ("<html>", None),
+        ] {
+            assert_eq!(interpreter_of(head.as_bytes()).as_deref(), expected);
+        }
+    }
+}

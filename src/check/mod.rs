@@ -1,0 +1,98 @@
+//! Rules over a finished tree: every cause of a failed boot that shows in the files.
+
+mod containerd;
+mod elf;
+mod finding;
+mod integrity;
+mod iptables;
+mod kind_config;
+mod knowledge;
+mod leftovers;
+mod loader;
+mod manifests;
+mod node;
+mod patch;
+mod preloads;
+mod programs;
+mod release;
+mod units;
+mod versions;
+mod yaml;
+
+use anyhow::Result;
+
+pub use self::finding::{Finding, Severity, rule_ids};
+pub use self::integrity::open_platforms;
+pub use self::kind_config::KindConfig;
+pub use self::knowledge::OldestKind;
+use self::node::Node;
+pub use self::release::Release;
+use crate::image::spec::Config;
+use crate::platform::Platform;
+use crate::tree::Tree;
+use crate::{debian, parallel};
+
+const WAITING_PACKAGES: &str = "/usr/share/nodesmith/packages";
+
+/// One platform of an image.
+pub struct Subject<'a> {
+    pub platform: Platform,
+    pub tree: &'a Tree,
+    pub config: &'a Config,
+    pub tags: &'a [String],
+}
+
+/// What is wrong with an image, worst first, less the rules that its recipe allows.
+pub fn run(subject: &Subject) -> Result<Vec<Finding>> {
+    run_for_cluster(subject, None)
+}
+
+/// Like [`run`], and also what a cluster's configuration would break.
+pub fn run_for_cluster(subject: &Subject, cluster: Option<&KindConfig>) -> Result<Vec<Finding>> {
+    let mut findings: Vec<Finding> = (subject.tree.children(WAITING_PACKAGES))
+        .filter(|(path, _)| path.ends_with(".deb"))
+        .map(|(path, _)| {
+            let cause = "the package's scripts are not modelled, so dpkg installs it on each node's first boot";
+            Finding::new("unmodelled-package", path, cause)
+        })
+        .collect();
+    // The rules concern the node as it is once those packages are installed.
+    let booted = if findings.is_empty() { None } else { Some(debian::with_deferred(subject.tree)?) };
+    let node = Node::read(booted.as_ref().unwrap_or(subject.tree), subject.platform, &subject.config.container)?;
+
+    let (of_files, of_preloads) =
+        parallel::join(|| check_files(&node, subject.tags, cluster), || preloads::check(&node))?;
+    findings.extend(of_files.into_iter().chain(of_preloads));
+    findings.retain(|finding| !node.declared.allow.contains(&finding.id));
+    findings.iter_mut().for_each(|finding| finding.platform = Some(subject.platform));
+    findings.sort();
+    findings.dedup();
+    Ok(findings)
+}
+
+fn check_files(node: &Node, tags: &[String], cluster: Option<&KindConfig>) -> Result<Vec<Finding>> {
+    let mut findings = programs::check(node)?;
+    findings.extend(versions::check(node, tags)?);
+    findings.extend(containerd::check(node)?);
+    findings.extend(manifests::check(node)?);
+    findings.extend(iptables::check(node)?);
+    findings.extend(units::check(node)?);
+    findings.extend(leftovers::check(node)?);
+    if let Some(cluster) = cluster {
+        findings.extend(cluster.check(node)?);
+    }
+    Ok(findings)
+}
+
+/// The oldest release of kind that works with an image, if anything in it sets a limit.
+pub fn oldest_kind(tree: &Tree) -> Result<Option<String>> {
+    Ok(kind_needed(tree)?.map(|oldest| oldest.kind.clone()))
+}
+
+/// Like [`oldest_kind`], with the reason.
+pub fn kind_needed(tree: &Tree) -> Result<Option<&'static OldestKind>> {
+    let releases = versions::releases(tree, &node::Declared::read(tree)?)?;
+    let applies =
+        |entry: &&OldestKind| entry.when.holds(&releases) && entry.has.as_ref().is_none_or(|path| tree.exists(path));
+    Ok(knowledge::KIND.oldest.iter().filter(applies).max_by_key(|entry| Release::parse(&entry.kind)))
+}

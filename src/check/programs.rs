@@ -1,0 +1,72 @@
+//! The node's programs are there, are for its architecture, and would start.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::Finding;
+use super::knowledge::KIND;
+use super::loader::wrong_architecture;
+use super::node::Node;
+use crate::parallel;
+use crate::platform::Platform;
+use crate::tree::{Tree, path};
+
+/// Where programs go that no package manager has checked the needs of.
+const UNPACKAGED: [&str; 3] = ["/usr/local/bin", "/usr/local/sbin", "/opt/cni/bin"];
+
+pub fn check(node: &Node) -> Result<Vec<Finding>> {
+    let mut findings = foreign_files(node.tree, node.platform);
+    findings.extend(entrypoint(node)?);
+    findings.extend(node.loader.require("crictl", "missing-crictl", "`kind load` and `kind export logs` run it")?);
+
+    let kubernetes = KIND.kubernetes_programs.iter().filter(|_| !node.is_base);
+    let required: Vec<&String> = KIND.base_programs.iter().chain(kubernetes).collect();
+    findings.extend(
+        parallel::map(&required, |name| node.loader.require(name, "missing-program", "kind needs it"))?.concat(),
+    );
+
+    let mut others = BTreeSet::new();
+    for (path, _) in UNPACKAGED.iter().flat_map(|directory| node.tree.children(directory)) {
+        if is_meant_to_run(node.tree, path)? {
+            others.insert(path);
+        }
+    }
+    findings.extend(parallel::map(&Vec::from_iter(others), |path| node.loader.start(path))?.concat());
+    Ok(findings)
+}
+
+/// Every ELF file for another machine. One for a processor that no node has, such as firmware, is only a warning.
+pub fn foreign_files(tree: &Tree, platform: Platform) -> Vec<Finding> {
+    let machines = tree.iter().filter_map(|(path, entry)| Some((path, entry.as_file()?.elf_machine?)));
+    let foreign = machines.filter(|(_, machine)| *machine != platform.elf_machine());
+    let report = |(path, machine): (&str, u16)| {
+        let is_command = path::parent(path).ends_with("bin");
+        wrong_architecture(path, machine, platform)
+            .warning_if(!is_command && Platform::of_elf_machine(machine).is_none())
+    };
+    foreign.map(report).collect()
+}
+
+fn entrypoint(node: &Node) -> Result<Vec<Finding>> {
+    let mut command = node.container.entrypoint.iter().chain(&node.container.cmd);
+    let Some(first) = command.next() else {
+        let cause = "the image has no entry point, and kind passes no command";
+        return Ok(vec![
+            Finding::new("missing-program", "Entrypoint", cause).with_fix("build on a node or base image"),
+        ]);
+    };
+    let mut findings = node.loader.require(first, "missing-program", "it is the image's entry point")?;
+    for init in command.filter(|argument| matches!(path::name(argument), "init" | "systemd")) {
+        findings.extend(node.loader.require(init, "missing-program", "the entry point hands over to it")?);
+    }
+    Ok(findings)
+}
+
+/// Release archives put licences beside their programs, sometimes with the same mode.
+fn is_meant_to_run(tree: &Tree, path: &str) -> Result<bool> {
+    let Some(file) = tree.file(path).filter(|_| tree.follow(path).is_some_and(|entry| entry.mode & 0o111 != 0)) else {
+        return Ok(false);
+    };
+    Ok(file.elf_machine.is_some() || tree.store().head(&file.blob)?.starts_with(b"#!"))
+}

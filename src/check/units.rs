@@ -1,0 +1,138 @@
+//! The units that systemd starts point at files that exist.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::Finding;
+use super::loader::glob;
+use super::node::Node;
+use crate::tree::{Tree, path};
+
+/// In the order in which systemd prefers them.
+const UNIT_DIRECTORIES: [&str; 4] =
+    ["/etc/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
+/// What a running node fills.
+const MADE_AT_RUN_TIME: [&str; 3] = ["/run/", "/tmp/", "/var/"];
+
+/// Each key's values, after resets and drop-ins, with the file that gave each.
+type Settings = BTreeMap<String, Vec<(String, String)>>;
+
+pub fn check(node: &Node) -> Result<Vec<Finding>> {
+    let tree = node.tree;
+    let links = tree.below(UNIT_DIRECTORIES[0]).map(|(path, _)| path);
+    let enabled =
+        links.filter(|link| [".wants", ".requires"].iter().any(|suffix| path::parent(link).ends_with(suffix)));
+    let mut enabled: BTreeMap<&str, &str> = enabled.map(|link| (path::name(link), link)).collect();
+    let mut findings = Vec::new();
+
+    let essential = if node.is_base { &["containerd.service"][..] } else { &["containerd.service", "kubelet.service"] };
+    for unit in essential {
+        let wanted_by_package =
+            tree.entry(&format!("/usr/lib/systemd/system/multi-user.target.wants/{unit}")).is_some();
+        let state = match unit_file(tree, unit) {
+            None => "missing",
+            Some(file) if is_masked(tree, &file) => "masked",
+            Some(_) if !enabled.contains_key(unit) && !wanted_by_package => "not enabled",
+            Some(_) => continue,
+        };
+        let finding = Finding::new("broken-unit", *unit, format!("it is {state}, and no node works without it"));
+        findings.push(finding.with_fix("leave it out of systemd.mask and remove.paths"));
+        enabled.remove(unit);
+    }
+    if node.is_base {
+        enabled.remove("kubelet.service");
+    }
+    for (unit, link) in enabled {
+        match unit_file(tree, unit) {
+            Some(file) if is_masked(tree, &file) => {}
+            Some(file) => findings.extend(missing_files(node, &read_settings(tree, unit, &file)?)?),
+            None if tree.exists(link) => findings.extend(missing_files(node, &read_settings(tree, unit, link)?)?),
+            None => findings
+                .push(Finding::new("broken-unit", link, "it enables a unit that does not exist").warning_if(true)),
+        }
+    }
+    Ok(findings)
+}
+
+fn unit_file(tree: &Tree, unit: &str) -> Option<String> {
+    let template =
+        unit.split_once('@').zip(unit.rsplit_once('.')).map(|((name, _), (_, kind))| format!("{name}@.{kind}"));
+    let names = [Some(unit.to_owned()), template].into_iter().flatten();
+    let mut candidates = names.flat_map(|name| UNIT_DIRECTORIES.map(|directory| path::join(directory, &name)));
+    candidates.find(|file| tree.exists(file) || is_masked(tree, file))
+}
+
+fn is_masked(tree: &Tree, file: &str) -> bool {
+    tree.resolve(file).as_deref() == Some("/dev/null")
+}
+
+fn read_settings(tree: &Tree, unit: &str, file: &str) -> Result<Settings> {
+    let drop_ins =
+        UNIT_DIRECTORIES.iter().rev().flat_map(|directory| glob(tree, &format!("{directory}/{unit}.d/*.conf")));
+    let by_name: BTreeMap<&str, &str> = drop_ins.map(|drop_in| (path::name(drop_in), drop_in)).collect();
+    let mut settings = Settings::new();
+    for file in [file].into_iter().chain(by_name.into_values()) {
+        let text = tree.read_text(file)?.unwrap_or_default();
+        let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])).collect();
+        for (key, value) in lines.join("\n").replace("\\\n", " ").lines().filter_map(|line| line.split_once('=')) {
+            let values = settings.entry(key.trim().to_owned()).or_default();
+            match value.trim() {
+                "" => values.clear(),
+                value => values.push((value.to_owned(), file.to_owned())),
+            }
+        }
+    }
+    Ok(settings)
+}
+
+fn missing_files(node: &Node, settings: &Settings) -> Result<Vec<Finding>> {
+    let values = |key: &str| settings.get(key).into_iter().flatten();
+    // A unit that is conditional on a file is skipped without it.
+    let conditions = settings.iter().filter(|(key, _)| key.starts_with("Condition")).flat_map(|(_, values)| values);
+    let guarded: BTreeSet<&str> = conditions.map(|(value, _)| value.trim_start_matches('|')).collect();
+    let is_fixed = |file: &str| {
+        !file.contains(['%', '$'])
+            && !guarded.contains(file)
+            && !MADE_AT_RUN_TIME.iter().any(|directory| file.starts_with(directory))
+    };
+    let mut findings = Vec::new();
+    for (line, source) in COMMAND_KEYS.into_iter().flat_map(values) {
+        let Some(program) = required_program(line).filter(|program| is_fixed(program)) else { continue };
+        match node.loader.find(program) {
+            Some(found) => findings.extend(node.loader.start(&found)?),
+            None => findings.push(Finding::new("broken-unit", source, format!("it runs {program}, which is missing"))),
+        }
+    }
+    for (file, source) in values("EnvironmentFile") {
+        if file.starts_with('/') && !file.contains('*') && is_fixed(file) && !node.tree.exists(file) {
+            findings.push(Finding::new("broken-unit", source, format!("it reads {file}, which is missing")));
+        }
+    }
+    Ok(findings)
+}
+
+/// The program of a command line, unless a `-` lets it fail.
+fn required_program(line: &str) -> Option<&str> {
+    let command = line.trim_start_matches(['-', '@', ':', '+', '!', '|']);
+    if line.strip_suffix(command)?.contains('-') {
+        return None;
+    }
+    match command.chars().next()? {
+        quote @ ('"' | '\'') => command.split(quote).nth(1),
+        _ => command.split_whitespace().next(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_program_behind_prefixes_and_quotes() {
+        assert_eq!(required_program("!!/bin/a-b -x"), Some("/bin/a-b"));
+        assert_eq!(required_program("\"/opt/my tool\" run"), Some("/opt/my tool"));
+        assert_eq!(required_program("+-/sbin/modprobe overlay"), None);
+    }
+}

@@ -1,0 +1,184 @@
+//! Versions agree wherever they are written, and none is known to be bad.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::elf::Facts;
+use super::knowledge::{KNOWN_BAD, Releases};
+use super::loader::find_on_default_path;
+use super::node::{Declared, Node, VERSION_FILE, kind_version};
+use super::{Finding, Release, release};
+use crate::text;
+use crate::tree::Tree;
+
+/// Each component whose programs hold its version.
+pub const COMPONENTS: [(&str, &[&str]); 5] = [
+    ("kubernetes", &["kubelet", "kubeadm", "kubectl"]),
+    ("containerd", &["containerd", "ctr"]),
+    ("runc", &["runc"]),
+    ("crictl", &["crictl"]),
+    ("cni", &["/opt/cni/bin/loopback"]),
+];
+const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
+const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
+/// kind never ran an older Kubernetes, so a lower number in a tag is the publisher's own version.
+const FIRST_MINOR: u32 = 11;
+
+/// A program, and the releases that it says it is. Nearly always that is one, or none.
+struct Stamped {
+    path: String,
+    releases: BTreeSet<Release>,
+}
+
+impl Stamped {
+    fn find(tree: &Tree, program: &str) -> Result<Option<Self>> {
+        let path = if program.contains('/') { Some(program.to_owned()) } else { find_on_default_path(tree, program) };
+        let Some((file, path)) = path.and_then(|path| Some((tree.file(&path)?, path))) else { return Ok(None) };
+        let facts = file.elf_machine.map(|_| Facts::of(tree.store(), &file.blob)).transpose()?;
+        Ok(Some(Self { path, releases: facts.map(|facts| facts.releases()).unwrap_or_default() }))
+    }
+}
+
+/// What each component is: by its program if that is clear, and else by what the image says.
+pub fn releases(tree: &Tree, declared: &Declared) -> Result<Releases> {
+    let mut releases = Releases::new();
+    for (component, programs) in COMPONENTS {
+        let stamped = programs.first().map(|program| Stamped::find(tree, program)).transpose()?.flatten();
+        let stamp =
+            stamped.filter(|program| program.releases.len() == 1).and_then(|program| program.releases.first().copied());
+        let written = claims(tree, declared, component)?.first().map(|(_, release)| *release);
+        releases.extend(stamp.or(written).map(|release| (component, release)));
+    }
+    Ok(releases)
+}
+
+/// Who says which release a component is.
+fn claims(tree: &Tree, declared: &Declared, component: &str) -> Result<Vec<(&'static str, Release)>> {
+    let in_file = if component == "kubernetes" { kind_version(tree)? } else { None };
+    let written = [(VERSION_FILE, in_file.as_ref()), ("the recipe", declared.versions.get(component))];
+    Ok(written.into_iter().filter_map(|(source, version)| Some((source, Release::parse(version?)?))).collect())
+}
+
+pub fn check(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
+    let mut findings = against_claims(node)?;
+    findings.extend(shims(node.tree)?);
+    findings.extend(known_bad(node)?);
+    if !node.is_base {
+        findings.extend(version_file(node, tags)?);
+    }
+    Ok(findings)
+}
+
+fn against_claims(node: &Node) -> Result<Vec<Finding>> {
+    let (mut findings, mut silent) = (Vec::new(), Vec::new());
+    for (component, programs) in COMPONENTS {
+        let claims = claims(node.tree, &node.declared, component)?;
+        for program in programs {
+            let Some(Stamped { path, releases }) = Stamped::find(node.tree, program)? else { continue };
+            if releases.is_empty() {
+                // With neither a stamp nor a claim, the known-bad versions go unchecked too.
+                silent.push(path);
+            } else if let Some((source, claimed)) = claims.iter().find(|(_, claimed)| !releases.contains(claimed)) {
+                let cause = format!("it is version {}, but {source} says {claimed}", text::list(releases));
+                findings.push(Finding::new("version-mismatch", path, cause));
+            }
+        }
+    }
+    if !silent.is_empty() {
+        let finding = Finding::new("version-mismatch", text::list(silent), "no version is stamped in the program");
+        findings.push(finding.unchecked("run it with --version in a node"));
+    }
+    Ok(findings)
+}
+
+fn shims(tree: &Tree) -> Result<Vec<Finding>> {
+    // If containerd has no version, `against_claims` has said so.
+    let Some(daemon) = Stamped::find(tree, "containerd")?.filter(|daemon| !daemon.releases.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let mut findings = Vec::new();
+    for name in SHIMS {
+        let Some(Stamped { path, releases }) = Stamped::find(tree, name)? else { continue };
+        if releases.is_empty() {
+            let finding = Finding::new("shim-mismatch", path, "no version is stamped in the program");
+            findings.push(finding.unchecked("run it with -v in a node"));
+        } else if releases.is_disjoint(&daemon.releases) {
+            let cause = format!(
+                "it is from containerd {}, but {} is {}",
+                text::list(releases),
+                daemon.path,
+                text::list(&daemon.releases)
+            );
+            findings.push(Finding::new("shim-mismatch", path, cause));
+        }
+    }
+    Ok(findings)
+}
+
+fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
+    let Some(release) = kind_version(node.tree)?.as_deref().and_then(Release::parse) else {
+        let cause = "it is missing or holds no version, and kind reads the Kubernetes version from it";
+        let fix = "leave the file to the builder, which writes kubernetes.version into it";
+        return Ok(vec![Finding::new("version-mismatch", VERSION_FILE, cause).with_fix(fix)]);
+    };
+    let mut findings = Vec::new();
+    let in_recipe = node.declared.versions.get("kubernetes");
+    if let Some(declared) = in_recipe.filter(|declared| Release::parse(declared) != Some(release)) {
+        findings.push(Finding::new(
+            "version-mismatch",
+            VERSION_FILE,
+            format!("it says {release}, but the recipe says {declared}"),
+        ));
+    }
+    for tag in tags.iter().filter(|tag| contradicts(tag, release)) {
+        findings.push(Finding::new(
+            "tag-mismatch",
+            VERSION_FILE,
+            format!("it says {release}, but the image's tag is {tag}"),
+        ));
+    }
+    Ok(findings)
+}
+
+fn contradicts(tag: &str, Release(major, minor, patch): Release) -> bool {
+    match release::numbers(tag)[..] {
+        [1, tagged] if tagged >= FIRST_MINOR => (1, tagged) != (major, minor),
+        [1, tagged, tagged_patch] if tagged >= FIRST_MINOR => (1, tagged, tagged_patch) != (major, minor, patch),
+        _ => false,
+    }
+}
+
+fn known_bad(node: &Node) -> Result<Vec<Finding>> {
+    let defaults = node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default();
+    let is_set = |flag: &String| defaults.lines().any(|line| !line.starts_with('#') && line.contains(flag));
+    let applying = KNOWN_BAD
+        .bad
+        .iter()
+        .filter(|bad| bad.when.holds(&node.releases) && bad.kubelet_flag.as_ref().is_none_or(is_set));
+    let findings = applying.map(|bad| {
+        let parts: Vec<String> =
+            bad.when.0.keys().filter_map(|name| Some(format!("{name} {}", node.release(name)?))).collect();
+        let finding =
+            Finding::new("known-bad-version", parts.join(" with "), format!("{} ({})", bad.cause, bad.source));
+        Finding { severity: bad.severity, ..finding.with_fix(&bad.fix) }
+    });
+    Ok(findings.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_tag_like_a_kubernetes_version_can_be_wrong() {
+        for tag in
+            ["v1.33.4", "1.33.4-acme", "v1.33", "v1.33-acme.2", "v1.33.4_build", "latest", "v1", "v1.0.0", "2026.12.1"]
+        {
+            assert!(!contradicts(tag, Release(1, 33, 4)), "{tag}");
+        }
+        for tag in ["v1.33.40", "1.34.4-acme", "v1.34", "v1.32-acme"] {
+            assert!(contradicts(tag, Release(1, 33, 4)), "{tag}");
+        }
+    }
+}
