@@ -11,6 +11,12 @@ source "$PROJECT/tests/e2e/lib/sandbox.sh"
 source "$PROJECT/tests/e2e/lib/images.sh"
 # shellcheck source=tests/e2e/lib/cluster.sh
 source "$PROJECT/tests/e2e/lib/cluster.sh"
+# shellcheck source=tests/e2e/lib/releases.sh
+source "$PROJECT/tests/e2e/lib/releases.sh"
+# shellcheck source=tests/e2e/lib/upstream.sh
+source "$PROJECT/tests/e2e/lib/upstream.sh"
+# shellcheck source=tests/e2e/lib/kind-build.sh
+source "$PROJECT/tests/e2e/lib/kind-build.sh"
 
 # Makes $SCRATCH, with a copy of the program that users other than root can reach.
 begin_tests() {
