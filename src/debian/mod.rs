@@ -1,1 +1,31 @@
-//! Debian without running it.
+//! Installs Debian packages into a tree without running dpkg or anything from a package.
+//!
+//! `archive` turns names into pinned packages, `deb` and `script` read one, and `unpack` and `configure` do to a tree
+//! what the dpkg actions of those names do to a disk.
+
+mod archive;
+mod configure;
+mod control;
+mod data;
+mod database;
+mod deb;
+mod effect;
+mod relation;
+mod remove;
+mod resolve;
+mod script;
+#[cfg(test)]
+mod tests;
+mod unpack;
+mod version;
+mod waiting;
+
+pub use self::archive::{Catalog, Package, Repository};
+pub use self::configure::{
+    configure, enable_unit, mask_unit, refresh_loader_cache, select_alternative, trust, unpack_bare,
+};
+pub use self::database::{Installed, installed, suite_of};
+pub use self::deb::{Deb, open};
+pub use self::remove::remove;
+pub use self::resolve::Request;
+pub use self::unpack::{unpack, with_deferred};

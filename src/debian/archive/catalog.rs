@@ -1,0 +1,138 @@
+//! The verified, live indexes of some repositories, for one platform.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Error, Result, anyhow};
+
+use super::index::Index;
+use super::release::Release;
+use super::{Package, Repository};
+use crate::debian::control::Paragraph;
+use crate::debian::relation::Relation;
+use crate::debian::version;
+use crate::net::redact;
+use crate::platform::Platform;
+use crate::store::Fetcher;
+use crate::{parallel, text};
+
+pub struct Catalog {
+    platform: Platform,
+    shelves: Vec<Shelf>,
+}
+
+/// One index, and where its packages come from.
+struct Shelf {
+    repository: String,
+    snapshot: Option<String>,
+    last_resort: bool,
+    index: Index,
+}
+
+/// A package that can be had, and what it says about itself.
+#[derive(Clone)]
+pub struct Offer {
+    pub package: Package,
+    pub control: Paragraph,
+}
+
+impl Catalog {
+    pub fn load(fetcher: &Fetcher, repositories: &[Repository], platform: Platform) -> Result<Self> {
+        let load = |repository: &Repository| -> Result<Vec<Shelf>> {
+            let release = Release::fetch(fetcher, repository)?;
+            let shelf = |packages| {
+                Ok(Shelf {
+                    repository: repository.url.clone(),
+                    snapshot: if repository.is_debian() { release.snapshot()? } else { None },
+                    last_resort: release.is_last_resort(),
+                    index: Index::load(&fetcher.store, packages)?,
+                })
+            };
+            release.indexes(fetcher, repository, platform)?.iter().map(shelf).collect()
+        };
+        let shelves = parallel::map(repositories, |repository| {
+            load(repository)
+                .with_context(|| format!("cannot use the repository {} {}", redact(&repository.url), repository.suite))
+        })?;
+        Ok(Self { platform, shelves: shelves.into_iter().flatten().collect() })
+    }
+
+    #[cfg(test)]
+    pub fn of_indexes(store: &crate::store::Store, indexes: &[(&str, &str)]) -> Self {
+        let shelf = |(repository, packages): &(&str, &str)| Shelf {
+            repository: (*repository).to_owned(),
+            snapshot: None,
+            last_resort: repository.contains("backports"),
+            index: Index::load(store, &store.put(packages.as_bytes()).unwrap()).unwrap(),
+        };
+        Self { platform: "amd64".parse().unwrap(), shelves: indexes.iter().map(shelf).collect() }
+    }
+
+    /// The newest package of a name, or the one that `name=version` asks for.
+    pub fn find(&self, name: &str) -> Result<Package> {
+        let wanted = Relation::parse(name);
+        let offer = self.named(&wanted.name).into_iter().find(|offer| wanted.accepts(&offer.control));
+        offer.map(|offer| offer.package).ok_or_else(|| self.lacks(&wanted))
+    }
+
+    /// Every version of a package, best first.
+    pub(in crate::debian) fn named(&self, name: &str) -> Vec<Offer> {
+        self.ranked(|index| index.named(name).collect())
+    }
+
+    /// Every version of every other package that will do for `wanted`, best first for each name.
+    pub(in crate::debian) fn providers(&self, wanted: &Relation) -> Vec<Offer> {
+        let provides = |control: &Paragraph| control.name() != wanted.name && wanted.accepts(control);
+        self.ranked(|index| index.likely_providers(&wanted.name).filter(provides).collect())
+    }
+
+    pub(in crate::debian) fn essential(&self) -> BTreeSet<&str> {
+        self.shelves.iter().flat_map(|shelf| shelf.index.essential()).collect()
+    }
+
+    /// The order of the repositories decides nothing, so a recipe may list them in any.
+    fn ranked(&self, search: impl Fn(&Index) -> Vec<Paragraph>) -> Vec<Offer> {
+        let mut offers: Vec<(bool, Offer)> = (self.shelves.iter())
+            .flat_map(|shelf| search(&shelf.index).into_iter().map(move |control| (shelf, control)))
+            .filter(|(_, control)| ["all", self.platform.debian_arch()].contains(&control.get("Architecture")))
+            .filter_map(|(shelf, control)| Some((shelf.last_resort, shelf.offer(control)?)))
+            .collect();
+        offers.sort_by(|(left_last, Offer { package: left, .. }), (right_last, Offer { package: right, .. })| {
+            let newer_first = version::compare(&right.version, &left.version);
+            left_last.cmp(right_last).then(newer_first).then_with(|| left.cmp(right))
+        });
+        offers.into_iter().map(|(_, offer)| offer).collect()
+    }
+
+    /// Why `wanted` cannot be had.
+    pub(in crate::debian) fn lacks(&self, wanted: &Relation) -> Error {
+        let versions: BTreeSet<String> = self.named(&wanted.name).into_iter().map(|it| it.package.version).collect();
+        let names = self.shelves.iter().flat_map(|shelf| shelf.index.names());
+        let near = names.filter(|name| name.len().abs_diff(wanted.name.len()) <= 3 && *name != wanted.name);
+        let advice = if !versions.is_empty() {
+            format!("they have {}", text::list(versions))
+        } else if let Some(name) = text::closest(&wanted.name, near) {
+            format!("did you mean `{name}`?")
+        } else {
+            "check its name, or add its repository to `base.repositories`".to_owned()
+        };
+        anyhow!("the repositories have no package `{wanted}` for {}; {advice}", self.platform)
+    }
+}
+
+impl Shelf {
+    /// `None` for a package that the index does not pin by SHA-256.
+    fn offer(&self, control: Paragraph) -> Option<Offer> {
+        let package = Package {
+            name: control.name().to_owned(),
+            version: control.version().to_owned(),
+            architecture: control.get("Architecture").to_owned(),
+            source: control.source(),
+            repository: self.repository.clone(),
+            path: control.get("Filename").to_owned(),
+            checksum: control.get("SHA256").parse().ok()?,
+            size: control.get("Size").parse().ok()?,
+            snapshot: self.snapshot.clone(),
+        };
+        Some(Offer { package, control })
+    }
+}

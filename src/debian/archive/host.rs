@@ -1,0 +1,117 @@
+//! The mirrors of Debian that the host's own apt uses.
+
+use std::path::{Path, PathBuf};
+
+use super::{DEBIAN, SECURITY};
+use crate::debian::control::{self, Paragraph};
+use crate::files;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostMirror {
+    pub archive: &'static str,
+    pub url: String,
+    /// The host's apt is told that this mirror may lag past its `Valid-Until`.
+    pub may_be_stale: bool,
+}
+
+/// Reads apt's configuration directory. What is missing or malformed there names no mirror.
+pub fn mirrors(apt: &Path) -> Vec<HostMirror> {
+    let texts = |name: &str| {
+        let parts = fs_err::read_dir(apt.join(format!("{name}.d"))).into_iter().flatten().flatten();
+        let mut paths: Vec<PathBuf> = parts.map(|entry| entry.path()).chain([apt.join(name)]).collect();
+        paths.sort();
+        paths.into_iter().filter_map(|path| Some((files::read_text(&path).ok()?, path)))
+    };
+    let never_checks = texts("apt.conf").any(|(text, _)| {
+        let setting = |line: &str| line.trim().strip_prefix("Acquire::Check-Valid-Until").is_some_and(is_off);
+        text.lines().any(setting)
+    });
+    let sources = texts("sources.list").flat_map(|(text, path)| match path.extension().and_then(|end| end.to_str()) {
+        Some("list") => text.lines().filter_map(one_line_source).collect(),
+        Some("sources") => control::paragraphs(text.as_bytes()).map_while(Result::ok).collect(),
+        _ => Vec::new(),
+    });
+    sources.flat_map(|source| mirrors_of(&source, never_checks)).collect()
+}
+
+fn is_off(value: &str) -> bool {
+    matches!(value.trim_matches([' ', '\t', '"', ';']), "no" | "false" | "0")
+}
+
+/// Brings `deb [option=value] URI SUITE COMPONENT...` into the form of a `.sources` file.
+fn one_line_source(line: &str) -> Option<Paragraph> {
+    let (kind, rest) = line.split('#').next()?.trim().split_once([' ', '\t'])?;
+    let (options, rest) = rest.trim().strip_prefix('[').and_then(|rest| rest.split_once(']')).unwrap_or(("", rest));
+    let mut source = Paragraph::default();
+    for (name, value) in options.split_whitespace().filter_map(|option| option.split_once('=')) {
+        source.set(name, value);
+    }
+    let mut words = rest.split_whitespace();
+    source.set("Types", kind);
+    source.set("URIs", words.next()?);
+    source.set("Suites", words.next()?);
+    source.set("Components", &words.collect::<Vec<_>>().join(" "));
+    Some(source)
+}
+
+fn mirrors_of(source: &Paragraph, never_checks: bool) -> Vec<HostMirror> {
+    let words = |field: &str| source.get(field).split_whitespace();
+    if is_off(source.get("Enabled")) || !words("Types").any(|kind| kind == "deb") {
+        return Vec::new();
+    }
+    // Vendors end their URLs in `/debian` too, but have a key or components of their own.
+    let is_debians = |url: &String| match source.get("Signed-By") {
+        "" => url.ends_with("/debian") || url.ends_with("/debian-security"),
+        key => key.contains("debian-archive"),
+    };
+    let archive = if words("Suites").any(|suite| suite.ends_with("-security")) { SECURITY } else { DEBIAN };
+    let may_be_stale = never_checks || is_off(source.get("Check-Valid-Until"));
+    (words("URIs").flat_map(urls))
+        .filter(|url| url.starts_with("http") && is_debians(url) && words("Components").any(|name| name == "main"))
+        .map(|url| HostMirror { archive, url, may_be_stale })
+        .collect()
+}
+
+/// Debian's cloud images name their mirrors through a list in a file.
+fn urls(uri: &str) -> Vec<String> {
+    let list = uri.strip_prefix("mirror+file:").and_then(|path| files::read_text(Path::new(path)).ok());
+    let lines = list.as_deref().unwrap_or(uri).lines();
+    lines.filter_map(|line| line.split_whitespace().next()).map(|url| url.trim_end_matches('/').to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_debians_mirrors_in_both_formats_and_no_vendors() {
+        let apt = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| files::replace(&apt.path().join(name), text.as_bytes()).unwrap();
+        write(
+            "sources.list",
+            "# deb http://comment.example/debian trixie main\n\
+             deb [arch=amd64 check-valid-until=no] http://one.example/debian/ trixie main contrib\n\
+             deb-src http://source.example/debian trixie main\n\
+             deb http://other.example/ubuntu noble main\n\
+             deb [signed-by=/etc/apt/keyrings/vendor.asc] http://vendor.example/debian trixie main\n\
+             deb http://vendor.example/linux/debian trixie stable\n",
+        );
+        write("list", "http://two.example/safe\tpriority:1\n");
+        let two = format!(
+            "Types: deb deb-src\nURIs: mirror+file:{}/list\nSuites: trixie-security\nComponents: main\n\
+             Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg\n\n\
+             Types: deb\nEnabled: no\nURIs: http://off.example/debian\nSuites: trixie\nComponents: main\n",
+            apt.path().display()
+        );
+        write("sources.list.d/debian.sources", &two);
+        write("sources.list.d/old.list.save", "deb http://saved.example/debian trixie main\n");
+        let mirror = |archive, url: &str, may_be_stale| HostMirror { archive, url: url.to_owned(), may_be_stale };
+        assert_eq!(
+            mirrors(apt.path()),
+            [mirror(DEBIAN, "http://one.example/debian", true), mirror(SECURITY, "http://two.example/safe", false)]
+        );
+
+        write("apt.conf.d/99stale", "Acquire::Check-Valid-Until \"false\";\n");
+        assert!(mirrors(apt.path()).iter().all(|mirror| mirror.may_be_stale));
+    }
+}

@@ -1,0 +1,160 @@
+//! A repository's signed Release file, which vouches for its indexes.
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::{SignedDuration, Timestamp};
+
+use super::mirrors::{self, Root};
+use super::signature::Keyring;
+use super::{Repository, join};
+use crate::debian::control::Paragraph;
+use crate::digest::{Blob, Digest};
+use crate::net::redact;
+use crate::platform::Platform;
+use crate::store::Fetcher;
+use crate::tree::path;
+
+/// The snapshot service imports an archive some hours after its Release is made.
+const IMPORT_DELAY: SignedDuration = SignedDuration::from_hours(24);
+
+pub struct Release {
+    root: Root,
+    /// The URL of the directory that holds the Release.
+    directory: String,
+    fields: Paragraph,
+}
+
+impl Release {
+    pub fn fetch(fetcher: &Fetcher, repository: &Repository) -> Result<Self> {
+        let keyring = match &repository.key {
+            Some(key) => Keyring::read(&fetcher.store.read(key)?)?,
+            None => Keyring::debian()?,
+        };
+        let prefix = if repository.is_flat() { "" } else { "dists/" };
+        let mut failures = Vec::new();
+        for root in mirrors::index_roots(&fetcher.net.settings.mirrors, &repository.url) {
+            let directory = join(&root.url, &format!("{prefix}{}", repository.suite));
+            match root.politely(|| Signed::fetch(fetcher, &directory)) {
+                Ok(signed) => {
+                    let refusal = format!("refusing the Release file in {}", redact(&directory));
+                    let verify = || {
+                        let fields = Paragraph::parse(&signed.verify(&keyring, root.time())?)?;
+                        let release = Self { root, directory, fields };
+                        release.check(fetcher, repository).map(|()| release)
+                    };
+                    return verify().context(refusal);
+                }
+                Err(error) if fetcher.net.settings.offline => return Err(error),
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        bail!("{}", failures.join("\n  and: "))
+    }
+
+    /// A good signature does not show that this is the suite asked for, or that it is current.
+    fn check(&self, fetcher: &Fetcher, repository: &Repository) -> Result<()> {
+        let names = [self.fields.get("Codename"), self.fields.get("Suite")];
+        // Vendors name their suites loosely, and their key signs for nobody else.
+        if repository.key.is_none() && !repository.is_flat() && !names.contains(&repository.suite.as_str()) {
+            bail!("it is for the suite `{}`, not `{}`; check the mirror", names[0], repository.suite);
+        }
+        if let Some(end) = self.date("Valid-Until")?.filter(|end| *end < self.root.time()) {
+            if !(repository.key.is_none() && self.root.may_be_stale()) {
+                bail!("it expired at {end}; use a mirror that is up to date, and check this machine's clock");
+            }
+            fetcher.progress.warn(&format!(
+                "the index of {} expired at {end}, so it may lack security updates; using it, as this machine's apt would",
+                repository.suite
+            ));
+        }
+        Ok(())
+    }
+
+    fn date(&self, field: &str) -> Result<Option<Timestamp>> {
+        let written = self.fields.get(field);
+        let parser = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true);
+        let parse = || parser.parse_timestamp(written.replace("UTC", "+0000").replace("  ", " "));
+        (!written.is_empty()).then(parse).transpose().map_err(|_| anyhow!("its {field}, `{written}`, is not a date"))
+    }
+
+    pub fn snapshot(&self) -> Result<Option<String>> {
+        Ok(self.date("Date")?.and_then(|date| date.checked_add(IMPORT_DELAY).ok()).map(mirrors::snapshot_time))
+    }
+
+    /// Backports, for one, are used only for what no other suite can give.
+    pub fn is_last_resort(&self) -> bool {
+        self.fields.get("NotAutomatic") == "yes"
+    }
+
+    /// Downloads the indexes that list a platform's packages.
+    pub fn indexes(&self, fetcher: &Fetcher, repository: &Repository, platform: Platform) -> Result<Vec<Blob>> {
+        let index = |name: &str| self.index(fetcher, &repository.suite, name);
+        if repository.is_flat() {
+            return Ok(vec![index("Packages")?.context("its Release file has no SHA-256 for `Packages`")?]);
+        }
+        let lists_all_apart = self.fields.get("Architectures").split_whitespace().any(|name| name == "all")
+            && self.fields.get("No-Support-for-Architecture-all").is_empty();
+        let mut indexes = Vec::new();
+        for component in &repository.components {
+            let before = indexes.len();
+            indexes.extend(index(&format!("{component}/binary-{}/Packages", platform.debian_arch()))?);
+            if lists_all_apart {
+                indexes.extend(index(&format!("{component}/binary-all/Packages"))?);
+            }
+            if indexes.len() == before {
+                bail!(
+                    "it has no component `{component}` for {platform} (components: {}; architectures: {}); \
+                     change `components` or `platforms`",
+                    self.fields.get("Components"),
+                    self.fields.get("Architectures")
+                );
+            }
+        }
+        Ok(indexes)
+    }
+
+    fn index(&self, fetcher: &Fetcher, suite: &str, name: &str) -> Result<Option<Blob>> {
+        let listed = |file: String| {
+            let words = self.fields.get("SHA256").lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+            let mut matching =
+                words.filter(|words| words.get(2).is_some_and(|path| path.trim_start_matches("./") == file));
+            let digest: Digest = matching.next()?.first()?.parse().ok()?;
+            Some((file, digest))
+        };
+        let Some((file, digest)) = [".xz", ".zst", ".gz", ""].iter().find_map(|end| listed(format!("{name}{end}")))
+        else {
+            return Ok(None);
+        };
+        // Asking by hash cannot meet a newer index while the mirror is being updated.
+        let by_hash = format!("{}/by-hash/SHA256/{}", path::parent(&file), digest.hex());
+        let paths = (self.fields.get("Acquire-By-Hash") == "yes").then_some(&by_hash).into_iter().chain([&file]);
+        let urls: Vec<String> = paths.map(|path| join(&self.directory, path)).collect();
+        let title = format!("the index {}", path::join(suite, &file));
+        self.root.politely(|| fetcher.download(&title, &digest.into(), &urls)).map(Some)
+    }
+}
+
+enum Signed {
+    Inline(Vec<u8>),
+    Detached { document: Vec<u8>, signatures: Option<Vec<u8>> },
+}
+
+impl Signed {
+    fn fetch(fetcher: &Fetcher, directory: &str) -> Result<Self> {
+        let get = |name: &str| fetcher.net.document(&join(directory, name));
+        if let Some(document) = get("InRelease")? {
+            return Ok(Self::Inline(document));
+        }
+        match get("Release")? {
+            Some(document) => Ok(Self::Detached { document, signatures: get("Release.gpg")? }),
+            None => bail!("{} has no InRelease file; check the suite's name and the URL", redact(directory)),
+        }
+    }
+
+    fn verify(&self, keyring: &Keyring, at: Timestamp) -> Result<String> {
+        match self {
+            Self::Inline(document) => keyring.verify_inline(document, at),
+            Self::Detached { document, signatures: Some(found) } => keyring.verify_detached(document, found, at),
+            Self::Detached { .. } => bail!("it has no signature; sign the repository, as InRelease or Release.gpg"),
+        }
+    }
+}

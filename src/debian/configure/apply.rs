@@ -1,0 +1,58 @@
+//! Carries out one effect of a maintainer script. None replaces a file that is already there.
+
+use anyhow::Result;
+
+use super::accounts::Accounts;
+use super::{alternatives, pam, tmpfiles, units};
+use crate::debian::database::{self, Diversion};
+use crate::debian::deb::{self, Deb};
+use crate::debian::effect::Effect;
+use crate::tree::Tree;
+
+pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effect) -> Result<()> {
+    match effect {
+        Effect::Alternative(alternative) => alternatives::install(tree, alternative),
+        Effect::Divert { path, to } => database::edit_diversions(tree, |all| {
+            all.insert(path.clone(), Diversion { to: to.clone(), package: deb.name().to_owned() });
+        }),
+        Effect::Undivert(path) => database::edit_diversions(tree, |all| drop(all.remove(path))),
+        Effect::Unit { name, enable } => units::register(tree, name, *enable),
+        Effect::Systemctl(name) => units::enable_if_present(tree, name),
+        Effect::InitScript { name, enable } => units::link_init_script(tree, name, *enable),
+        Effect::Sysusers(name) => accounts.add_sysusers(&tmpfiles::table(tree, "sysusers.d", name)?),
+        Effect::Tmpfiles(name) => tmpfiles::create(tree, accounts, name),
+        Effect::User { name, home } => accounts.add_system_user(name, home),
+        Effect::Copy { from, to } => copy(tree, from, to),
+        Effect::Ucf { from, to } => ucf(tree, from, to),
+        Effect::File { path, content } => create(tree, path, content),
+        Effect::Directory(path) if tree.entry(path).is_none() => tree.make_directory(path),
+        Effect::Link { path, to } if tree.entry(path).is_none() => tree.symlink(path, to),
+        Effect::Directory(_) | Effect::Link { .. } => Ok(()),
+        Effect::Access { path, mode, user, group } => {
+            accounts.set_access(tree, path, *mode, user.as_deref(), group.as_deref());
+            Ok(())
+        }
+        Effect::Pam {} => pam::write_common_stacks(tree),
+    }
+}
+
+pub fn create(tree: &mut Tree, path: &str, content: &str) -> Result<()> {
+    if tree.entry(path).is_some() { Ok(()) } else { tree.write(path, content, 0o644) }
+}
+
+fn copy(tree: &mut Tree, from: &str, to: &str) -> Result<()> {
+    match tree.follow(from).cloned() {
+        Some(entry) if tree.entry(to).is_none() => tree.insert(to, entry),
+        _ => Ok(()),
+    }
+}
+
+/// Installs a configuration file as ucf(1) does, which remembers the original in order to merge later versions.
+fn ucf(tree: &mut Tree, from: &str, to: &str) -> Result<()> {
+    let cached = format!("/var/lib/ucf/cache/{}", to.replace('/', ":"));
+    let Some(file) = tree.file(from).filter(|_| !tree.exists(&cached)) else { return Ok(()) };
+    let line = format!("{}  {to}", deb::md5(tree.store(), &file.blob)?);
+    database::add_lines(tree, "/var/lib/ucf/hashfile", [line])?;
+    copy(tree, from, &cached)?;
+    copy(tree, from, to)
+}

@@ -1,0 +1,66 @@
+//! Takes packages out of a base image. Their removal scripts are not run: users and generated files stay.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::control::Paragraph;
+use super::{configure, database, relation, waiting};
+use crate::text;
+use crate::tree::{Entry, Tree};
+
+pub fn remove(tree: &mut Tree, packages: &[String]) -> Result<()> {
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let is_doomed = |package: &Paragraph| packages.iter().any(|name| name == package.name());
+    let status = database::status(tree)?;
+    let mut present: Vec<Paragraph> = status.iter().filter(|it| database::is_present(it)).cloned().collect();
+    present.extend(waiting::debs(tree)?.into_iter().map(|deb| deb.control));
+    let (doomed, staying): (Vec<_>, Vec<_>) = present.into_iter().partition(is_doomed);
+    check(packages, &doomed, &staying)?;
+
+    let (mut paths, mut shared) = (BTreeSet::new(), BTreeSet::new());
+    for (name, key) in database::unpacked(tree) {
+        let list = database::lines(tree, &database::info_path(&key, "list"))?;
+        let is_doomed = packages.contains(&name);
+        (if is_doomed { &mut paths } else { &mut shared }).extend(list.iter().filter_map(|path| tree.locate(path)));
+        if is_doomed {
+            database::remove_info(tree, &key);
+        }
+    }
+    // In reverse, so that a directory comes after what was in it.
+    let paths: Vec<&String> = paths.difference(&shared).collect();
+    let before = tree.clone();
+    for path in paths.into_iter().rev() {
+        if !tree.entry(path).is_some_and(Entry::is_directory) || tree.below(path).next().is_none() {
+            tree.remove(path);
+        }
+    }
+    for name in packages {
+        waiting::remove(tree, name);
+    }
+    configure::forget(tree, &before, &doomed)?;
+    database::write_status(tree, status.into_iter().filter(|package| !is_doomed(package)).collect())
+}
+
+fn check(packages: &[String], doomed: &[Paragraph], staying: &[Paragraph]) -> Result<()> {
+    if let Some(name) = packages.iter().find(|name| doomed.iter().all(|package| package.name() != *name)) {
+        let advice = text::closest(name, staying.iter().map(Paragraph::name))
+            .map_or("take it out of `remove.packages`".to_owned(), |near| format!("did you mean `{near}`?"));
+        bail!("the base image has no package `{name}` to remove; {advice}");
+    }
+    if let Some(package) = doomed.iter().find(|package| package.get("Essential") == "yes") {
+        bail!("`{}` is essential to Debian; take it out of `remove.packages`", package.name());
+    }
+    for package in staying {
+        for group in relation::needs(package) {
+            let meets = |other: &&Paragraph| relation::meets(other, &group);
+            if let Some(needed) = doomed.iter().find(meets).filter(|_| !staying.iter().any(|other| meets(&other))) {
+                let (needer, needed) = (package.name(), needed.name());
+                bail!("`{needer}` needs `{needed}`, which is in `remove.packages`; remove both or neither");
+            }
+        }
+    }
+    Ok(())
+}
