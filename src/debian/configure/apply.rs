@@ -26,7 +26,7 @@ pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effec
         Effect::Ucf { from, to } => ucf(tree, from, to),
         Effect::File { path, content } => create(tree, path, content),
         Effect::Directory(path) if tree.entry(path).is_none() => tree.make_directory(path),
-        Effect::Link { path, to } if tree.entry(path).is_none() => tree.symlink(path, to),
+        Effect::Link { path, to } if is_vacant(tree, path) => tree.symlink(path, to),
         Effect::Directory(_) | Effect::Link { .. } => Ok(()),
         Effect::Access { path, mode, user, group } => {
             accounts.set_access(tree, path, *mode, user.as_deref(), group.as_deref());
@@ -38,6 +38,11 @@ pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effec
 
 pub fn create(tree: &mut Tree, path: &str, content: &str) -> Result<()> {
     if tree.entry(path).is_some() { Ok(()) } else { tree.write(path, content, 0o644) }
+}
+
+/// base-files ships /var/run as an empty directory, and turns it into a link.
+fn is_vacant(tree: &Tree, path: &str) -> bool {
+    tree.entry(path).is_none_or(|entry| entry.is_directory() && tree.below(path).next().is_none())
 }
 
 fn copy(tree: &mut Tree, from: &str, to: &str) -> Result<()> {

@@ -39,8 +39,8 @@ pub fn create(tree: &mut Tree, accounts: &Accounts, name: &str) -> Result<()> {
             continue;
         }
         let is_new = tree.entry(path).is_none();
-        // `$` only marks a line for removal with its package.
-        match (kind.trim_end_matches('$'), field(6)) {
+        // `$` only marks a line for removal with its package, and `-` lets it fail.
+        match (kind.trim_end_matches(['$', '-']), field(6)) {
             ("L", Some(target)) if is_new => tree.symlink(path, target)?,
             ("L+", Some(target)) => tree.symlink(path, target)?,
             ("d" | "D" | "v" | "q" | "Q", _) if is_new => tree.make_directory(path)?,
