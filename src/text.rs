@@ -38,6 +38,26 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// Replaces each `{name}` in a template. A name whose value is `None` is known, but has no value here.
+pub fn fill(template: &str, values: &[(&str, Option<&str>)]) -> Result<String> {
+    let mut filled = String::new();
+    let mut rest = template;
+    while let Some((before, (name, after))) =
+        rest.split_once('{').and_then(|(before, open)| Some((before, open.split_once('}')?)))
+    {
+        match values.iter().find(|(known, _)| *known == name) {
+            Some((_, Some(value))) => filled.extend([before, value]),
+            Some((_, None)) => bail!("`{template}` uses {{{name}}}, but the recipe gives no {name}"),
+            None => {
+                let names: Vec<&str> = values.iter().map(|(known, _)| *known).collect();
+                bail!("{{{name}}} is not a placeholder here; {}", choose_from(name, &names));
+            }
+        }
+        rest = after;
+    }
+    Ok(filled + rest)
+}
+
 /// A byte count in decimal units, as registries and Docker show it.
 pub fn size(bytes: u64) -> String {
     match bytes {

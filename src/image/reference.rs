@@ -38,6 +38,13 @@ impl Reference {
         Self { digest: Some(digest), ..self.clone() }
     }
 
+    /// Whether `other` is this image, or any of this repository's if no tag or digest is given.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.repository == other.repository
+            && (self.tag.is_none() || self.tag == other.tag)
+            && (self.digest.is_none() || self.digest == other.digest)
+    }
+
     /// The same name without a digest, and with the tag `latest` if it had neither.
     pub fn by_tag(&self) -> Option<Self> {
         let tag = self.tag.as_deref().or(self.digest.is_none().then_some("latest"))?;

@@ -1,0 +1,79 @@
+//! The recipes inside the binary, and what a name on the command line or after `extends` stands for.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::{Release, version};
+use crate::text;
+
+/// Kubernetes minors come last, oldest first.
+const RECIPES: [(&str, &str); 6] = [
+    ("base", include_str!("../../recipes/base.toml")),
+    ("distro-base", include_str!("../../recipes/distro-base.toml")),
+    ("v1.33", include_str!("../../recipes/v1.33.toml")),
+    ("v1.34", include_str!("../../recipes/v1.34.toml")),
+    ("v1.35", include_str!("../../recipes/v1.35.toml")),
+    ("v1.36", include_str!("../../recipes/v1.36.toml")),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    File(PathBuf),
+    BuiltIn(&'static str),
+    /// The built-in recipe that suits a release, with that release in it.
+    Release(Release),
+}
+
+impl Origin {
+    /// Built-in names and versions come before files, so `./v1.35` is how to name a file of that name.
+    pub fn find(written: &str, directory: &Path) -> Result<Self> {
+        let written = written.trim();
+        let with_v = format!("v{}", version::without_v(written));
+        if let Some((name, _)) = RECIPES.iter().find(|(name, _)| *name == written || *name == with_v) {
+            return Ok(Self::BuiltIn(name));
+        }
+        if let Ok(release) = written.parse() {
+            return Ok(Self::Release(release));
+        }
+        let path = directory.join(written);
+        let path = if path.is_dir() { path.join(super::DEFAULT_FILE) } else { path };
+        if path.is_file() {
+            return Ok(Self::File(path));
+        }
+        let folder = crate::files::directory_of(&path);
+        let neighbours = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let neighbours = neighbours.map(|name| Path::new(written).with_file_name(name).to_string_lossy().into_owned());
+        let names = RECIPES.map(|(name, _)| name);
+        let candidates: Vec<String> =
+            neighbours.filter(|name| name.ends_with(".toml")).chain(names.map(str::to_owned)).collect();
+        let with_ending = candidates.iter().find(|name| name.strip_suffix(".toml") == Some(written));
+        match with_ending.or(text::closest(written, &candidates)) {
+            Some(meant) => bail!("there is no recipe `{written}`; did you mean `{meant}`?"),
+            None => bail!(
+                "there is no recipe `{written}`; name a file (`nodesmith init` writes one), a Kubernetes version such as v1.35.4, or one of {}",
+                text::list(names)
+            ),
+        }
+    }
+
+    /// The built-in recipe for a release: its own minor's, or else the nearest.
+    pub fn suiting(release: Option<&Release>) -> &'static str {
+        let wanted = release.and_then(Release::minor).unwrap_or(u32::MAX);
+        let minors =
+            RECIPES.iter().filter_map(|(name, _)| Some((*name, name.strip_prefix("v1.")?.parse::<u32>().ok()?)));
+        minors.min_by_key(|(_, minor)| minor.abs_diff(wanted)).map_or("base", |(name, _)| name)
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::BuiltIn(name) => (*name).to_owned(),
+            Self::Release(release) => release.to_string(),
+        }
+    }
+}
+
+pub fn text_of(name: &str) -> &'static str {
+    RECIPES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text)
+}

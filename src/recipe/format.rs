@@ -1,0 +1,179 @@
+//! The kinds of text in a recipe. Each is checked, and brought into one spelling, before anything else sees it. That
+//! is also what keeps it from becoming syntax in the files that it is written to.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::{tags, version};
+use crate::image::{Reference, check_tag};
+use crate::net::redact;
+use crate::platform::Platform;
+use crate::tree::path;
+use crate::{digest, text};
+
+/// The schema keyword that names a [`Format`].
+pub const KEYWORD: &str = "x-format";
+pub const NETWORK_MANIFESTS: [&str; 3] = ["kindnet", "routes", "none"];
+pub const STORAGE_MANIFESTS: [&str; 2] = ["local-path", "none"];
+
+/// Declares the enum of formats, and for each a type that stands for it in the schema.
+macro_rules! formats {
+    ($($name:ident),* $(,)?) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Format { $($name),* }
+
+        $(
+            pub struct $name;
+
+            impl JsonSchema for $name {
+                fn schema_name() -> Cow<'static, str> {
+                    stringify!($name).into()
+                }
+
+                fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                    let types: &[&str] = if Format::$name == Format::Value { &["string", "integer"] } else { &["string"] };
+                    json_schema!({ "type": types, KEYWORD: Format::$name })
+                }
+            }
+        )*
+    };
+}
+
+formats! {
+    Arch, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Member, Mode, Name, NetworkManifest, Package,
+    PlatformName, PreloadName, RegistryHost, Release, RuleId, StorageManifest, Suite, SysctlName, Tag, TagTemplate, Time,
+    Unit, Url, Value, VariableName, Version, Word,
+}
+
+/// A table whose keys have a format.
+pub struct Map<K, V>(PhantomData<(K, V)>);
+
+impl<K: JsonSchema, V: JsonSchema> JsonSchema for Map<K, V> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Map{}{}", K::schema_name(), V::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let (keys, values) = (generator.subschema_for::<K>(), generator.subschema_for::<V>());
+        json_schema!({ "type": "object", "propertyNames": keys, "additionalProperties": values })
+    }
+}
+
+/// A value, or `false` to drop the inherited one.
+pub struct OrFalse<T>(PhantomData<T>);
+
+impl<T: JsonSchema> JsonSchema for OrFalse<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("OrFalse{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [generator.subschema_for::<T>(), { "type": "boolean", "const": false }] })
+    }
+}
+
+/// What text is read against.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    /// The directory of the recipe that holds the text.
+    pub directory: &'a Path,
+    pub rule_ids: &'a [&'a str],
+}
+
+impl Format {
+    pub fn normalize(self, written: &str, surroundings: Surroundings) -> Result<String> {
+        let text = if self == Self::Value { written } else { written.trim() };
+        ensure!(!text.contains(char::is_control), "this holds a line break or another control character; remove it");
+        ensure!(!text.is_empty() || self == Self::Value, "this is empty; fill it in or remove it");
+        let host_path = || surroundings.directory.join(text).to_string_lossy().into_owned();
+        Ok(match self {
+            Self::Name | Self::Value => text.to_owned(),
+            Self::Arch => text.parse::<Platform>()?.arch().to_owned(),
+            Self::PlatformName => text.parse::<Platform>()?.to_string(),
+            Self::Checksum => text.parse::<digest::Checksum>()?.to_string(),
+            Self::Release => text.parse::<version::Release>()?.to_string(),
+            Self::Version => word(version::without_v(text), "a version", ".+~-_")?,
+            Self::Image => text.parse::<Reference>()?.to_string(),
+            Self::ImageTemplate => image_template(text, &["arch", "version"])?,
+            Self::PreloadName => image_template(text, &["kubernetes"])?,
+            Self::Tag => check_tag(text).map(|()| text.to_owned())?,
+            Self::TagTemplate => tags::check(text).map(|()| text.to_owned())?,
+            Self::Url => url(text)?,
+            Self::HostPath => host_path(),
+            Self::NetworkManifest => manifest(text, &NETWORK_MANIFESTS)?.unwrap_or_else(host_path),
+            Self::StorageManifest => manifest(text, &STORAGE_MANIFESTS)?.unwrap_or_else(host_path),
+            Self::ImagePath if !text.starts_with('/') => bail!("`{text}` is not an absolute path; write `/{text}`"),
+            Self::ImagePath if path::normalize(text)? == "/" => {
+                bail!("this is the root directory; name something in it")
+            }
+            Self::ImagePath | Self::Member => path::normalize(text)?,
+            Self::Mode => match u32::from_str_radix(text.trim_start_matches("0o"), 8) {
+                Ok(mode @ ..=0o7777) => format!("{mode:04o}"),
+                _ => bail!("`{text}` is not a mode; write up to four octal digits, as in \"0644\""),
+            },
+            Self::Time => match text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}T00:00:00Z").parse()) {
+                Ok(time) => time.to_string(),
+                Err(_) => bail!("`{text}` is not a time with a zone; write it as \"2026-01-31T00:00:00Z\""),
+            },
+            Self::Flag => match text.split('=').next().and_then(|flag| word(flag.strip_prefix("--")?, "", "-_").ok()) {
+                Some(_) => text.to_owned(),
+                None => bail!("`{text}` is not one flag; write each as \"--name=value\""),
+            },
+            Self::RuleId if surroundings.rule_ids.contains(&text) => text.to_owned(),
+            Self::RuleId => bail!("no rule has the id `{text}`; {}", text::choose_from(text, surroundings.rule_ids)),
+            Self::Package => word(&text.to_ascii_lowercase(), "a package name", "+-.")?,
+            Self::RegistryHost => {
+                word(text.trim_start_matches("https://").trim_end_matches('/'), "a registry's host", ".-_:")?
+            }
+            Self::Suite if text.contains("..") => bail!("`{text}` is not a suite or component; remove the `..`"),
+            Self::Suite => word(text, "a suite or component", "./-_+~")?,
+            Self::SysctlName => word(text, "the name of a kernel setting", "./-_*")?,
+            Self::Unit if text.contains('.') => word(text, "a unit name", ".-_@:\\")?,
+            Self::Unit => word(&format!("{text}.service"), "a unit name", ".-_@:\\")?,
+            Self::VariableName => word(text, "a variable name", "_")?,
+            Self::Word => word(text, "a name", ".-_")?,
+        })
+    }
+}
+
+fn word(text: &str, what: &str, signs: &str) -> Result<String> {
+    if text.chars().all(|letter| letter == '.')
+        || !text.chars().all(|letter| letter.is_ascii_alphanumeric() || signs.contains(letter))
+    {
+        bail!("`{text}` is not {what}; use letters, digits and `{signs}`");
+    }
+    Ok(text.to_owned())
+}
+
+/// The name of a built-in manifest, or `None` for a path.
+fn manifest(text: &str, built_in: &[&str]) -> Result<Option<String>> {
+    if !built_in.contains(&text) && !text.contains(['/', '.']) {
+        bail!("`{text}` is neither a built-in manifest nor a path; {}", text::choose_from(text, built_in));
+    }
+    Ok(built_in.contains(&text).then(|| text.to_owned()))
+}
+
+fn image_template(text: &str, names: &[&str]) -> Result<String> {
+    let example: Vec<(&str, Option<&str>)> = names.iter().map(|name| (*name, Some("x"))).collect();
+    let reference: Reference = text::fill(text, &example)?.parse()?;
+    Ok(if text.contains('{') { text.to_owned() } else { reference.to_string() })
+}
+
+fn url(text: &str) -> Result<String> {
+    let example = text::fill(text, &[("arch", Some("x")), ("version", Some("x"))])?;
+    let url = reqwest::Url::parse(&example).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url
+        .ok_or_else(|| anyhow!("`{}` is not a URL; start it with https://, or use `path` for a file", redact(text)))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        bail!(
+            "this URL holds credentials, which would end up in the lock and the image; give them in a --mirror instead"
+        );
+    }
+    Ok(text.replace(' ', "%20"))
+}

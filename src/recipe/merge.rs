@@ -1,0 +1,124 @@
+//! What `extends` means.
+
+use toml::{Table, Value};
+
+use crate::image::Reference;
+
+const COMPONENTS: [&str; 7] = ["kubernetes", "containerd", "runc", "cni", "crictl", "fuse-snapshotter", "iptables"];
+
+/// Lays a recipe over its parent. Both are as `parse` returns them.
+pub fn extend(mut parent: Table, mut child: Table) -> Table {
+    for name in COMPONENTS {
+        if let (Some(Value::Table(old)), Some(Value::Table(new))) = (parent.get_mut(name), child.get(name)) {
+            drop_outdated(old, new);
+        }
+    }
+    if let (Some(Value::Table(old)), Some(Value::Table(new))) = (parent.get_mut("base"), child.get("base")) {
+        // The two ways to name a base replace each other.
+        if new.contains_key("image") {
+            old.remove("debian");
+        } else if new.get("debian").is_some_and(Value::is_str) {
+            old.remove("image");
+        }
+    }
+    drop_undone(&mut parent, &child);
+
+    let added = [
+        ("base", "packages"),
+        ("base", "certificates"),
+        ("remove", "packages"),
+        ("remove", "paths"),
+        ("remove", "preload"),
+    ];
+    for (table, key) in added {
+        if let (Some(old), Some(new)) = (list(&mut parent, table, key), list(&mut child, table, key)) {
+            new.splice(..0, old.drain(..));
+        }
+    }
+    number_files(&parent, &mut child);
+    for (key, identity) in [("files", "path"), ("preload", "image")] {
+        if let (Some(Value::Array(old)), Some(Value::Array(new))) = (parent.get_mut(key), child.get_mut(key)) {
+            old.retain(|entry| {
+                entry.get(identity).is_none() || !new.iter().any(|other| other.get(identity) == entry.get(identity))
+            });
+            new.splice(..0, old.drain(..));
+        }
+    }
+
+    merge_tables(&mut parent, child);
+    parent.remove("extends");
+    // `false` has done its work of replacing the parent's value.
+    let is_kept = |_: &str, value: &mut Value| value.as_bool().is_none();
+    parent.retain(is_kept);
+    parent.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(|table| table.retain(is_kept));
+    parent
+}
+
+/// Tables merge; any other value replaces.
+pub fn merge_tables(lower: &mut Table, upper: Table) {
+    for (key, value) in upper {
+        match (lower.get_mut(&key), value) {
+            (Some(Value::Table(old)), Value::Table(new)) => merge_tables(old, new),
+            (_, value) => drop(lower.insert(key, value)),
+        }
+    }
+}
+
+/// Drops what described the parent's release of a component, once the child names another.
+fn drop_outdated(old: &mut Table, new: &Table) {
+    let changes = |key: &str| new.get(key).is_some_and(|value| old.get(key).unwrap_or(&Value::Boolean(false)) != value);
+    let (new_version, new_source) = (changes("version"), changes("source"));
+    if new_version || new_source {
+        old.remove("checksum");
+    }
+    if new_source {
+        old.remove("source");
+        if new.get("source").is_some_and(|source| source.is_table() && !source.to_string().contains("{version}")) {
+            old.remove("version");
+        }
+    }
+}
+
+/// A child may remove what its parent added, and add back what its parent removed.
+fn drop_undone(parent: &mut Table, child: &Table) {
+    let named = |table: &str, key: &str| {
+        child.get(table).and_then(|table| table.get(key)?.as_array()).cloned().unwrap_or_default()
+    };
+    for (theirs, ours) in [("base", "remove"), ("remove", "base")] {
+        if let Some(packages) = list(parent, theirs, "packages") {
+            packages.retain(|package| !named(ours, "packages").contains(package));
+        }
+    }
+    let text = |entry: &Value, key: &str| entry.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
+    if let Some(Value::Array(files)) = parent.get_mut("files") {
+        let removed = named("remove", "paths");
+        let covers = |path: &str| {
+            removed.iter().filter_map(Value::as_str).any(|gone| format!("{path}/").starts_with(&format!("{gone}/")))
+        };
+        files.retain(|file| !covers(&text(file, "path")));
+    }
+    if let Some(Value::Array(preloads)) = parent.get_mut("preload") {
+        let removed: Vec<Reference> =
+            named("remove", "preload").iter().filter_map(|name| name.as_str()?.parse().ok()).collect();
+        preloads.retain(|preload| {
+            !text(preload, "image").parse().is_ok_and(|name| removed.iter().any(|gone| gone.covers(&name)))
+        });
+    }
+}
+
+/// Marks the child's files as later than its parent's, so that only the entries of one recipe can clash.
+fn number_files(parent: &Table, child: &mut Table) {
+    let last = parent.get("files").and_then(|files| files.as_array()?.last());
+    let Some(generation) = last.map(|file| file.get("generation").and_then(Value::as_integer).unwrap_or(0) + 1) else {
+        return;
+    };
+    for file in
+        child.get_mut("files").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_table_mut)
+    {
+        file.insert("generation".to_owned(), generation.into());
+    }
+}
+
+fn list<'a>(recipe: &'a mut Table, table: &str, key: &str) -> Option<&'a mut Vec<Value>> {
+    recipe.get_mut(table)?.get_mut(key)?.as_array_mut()
+}

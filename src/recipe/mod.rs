@@ -1,0 +1,173 @@
+//! Recipes: parsed, extended and validated.
+
+mod built_in;
+mod format;
+mod merge;
+mod mistakes;
+pub mod model;
+mod parse;
+mod rules;
+pub mod tags;
+mod version;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+pub use self::built_in::Origin;
+use self::format::Surroundings;
+pub use self::format::{NETWORK_MANIFESTS, STORAGE_MANIFESTS};
+pub use self::merge::merge_tables;
+use self::mistakes::Document;
+use self::model::Component;
+pub use self::model::Recipe;
+use self::parse::Places;
+pub use self::version::{Release, Version};
+use crate::error::bad_input;
+use crate::files;
+
+pub const DEFAULT_FILE: &str = "nodesmith.toml";
+const LONGEST_CHAIN: usize = 32;
+
+/// What a recipe took from a built-in one. A lock keeps it, so that a newer nodesmith changes no pin unasked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub name: String,
+    pub recipe: Table,
+}
+
+pub struct Loaded {
+    pub recipe: Recipe,
+    pub inherited: Option<Inherited>,
+}
+
+pub struct Options<'a> {
+    /// Replaces the recipe's Kubernetes version.
+    pub kubernetes: Option<&'a Release>,
+    /// Used in place of the built-in recipe of the same name.
+    pub frozen: Option<&'a Inherited>,
+    pub rule_ids: &'a [&'a str],
+}
+
+impl Recipe {
+    /// Every component but Kubernetes, whose version has more forms.
+    pub fn components(&self) -> [(&'static str, &Component); 6] {
+        [
+            ("containerd", &self.containerd.component),
+            ("runc", &self.runc),
+            ("cni", &self.cni.component),
+            ("crictl", &self.crictl),
+            ("fuse-snapshotter", &self.fuse_snapshotter),
+            ("iptables", &self.iptables.component),
+        ]
+    }
+}
+
+pub fn schema() -> serde_json::Value {
+    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    // Rust's defaults, such as `null`, say nothing about a recipe, whose defaults come from its parent.
+    let no_defaults =
+        schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| drop(schema.remove("default")));
+    settings.with_transform(no_defaults).into_generator().into_root_schema_for::<Recipe>().to_value()
+}
+
+/// Reads a recipe and its parents. Fails with all their mistakes at once.
+pub fn load(origin: &Origin, options: &Options) -> Result<Loaded> {
+    let mut loader = Loader {
+        options,
+        schema: schema(),
+        documents: Vec::new(),
+        places: Vec::new(),
+        files: Vec::new(),
+        inherited: None,
+    };
+    let mut table = merge::extend(toml::toml! { platforms = ["linux/amd64", "linux/arm64"] }, loader.load(origin)?);
+    if let Some(release) = options.kubernetes {
+        table = with_release(table, release);
+    }
+    mistakes::report(&loader.documents)?;
+
+    let mut recipe: Recipe = table.try_into().map_err(|error| bad_input!("cannot use {}: {error}", origin.name()))?;
+    recipe.platforms.sort();
+    recipe.platforms.dedup();
+    for (key, message) in rules::of_whole(&recipe) {
+        let at = loader.places.iter().position(|places| places.contains_key(key)).unwrap_or(0);
+        match (loader.documents.get_mut(at), loader.places.get(at)) {
+            (Some(document), Some(places)) => document.note(places.get(key).cloned().unwrap_or(0..0), message),
+            _ => return Err(bad_input!("cannot use {}: {message}", origin.name())),
+        }
+    }
+    mistakes::report(&loader.documents)?;
+    Ok(Loaded { recipe, inherited: loader.inherited })
+}
+
+struct Loader<'a> {
+    options: &'a Options<'a>,
+    schema: serde_json::Value,
+    /// The recipe first, then its parents.
+    documents: Vec<Document>,
+    places: Vec<Places>,
+    files: Vec<PathBuf>,
+    inherited: Option<Inherited>,
+}
+
+impl Loader<'_> {
+    fn load(&mut self, origin: &Origin) -> Result<Table> {
+        match origin {
+            Origin::File(path) => {
+                let text = files::read_text(path).map_err(|error| bad_input!("{error:#}"))?;
+                self.files.push(fs_err::canonicalize(path)?);
+                self.read(Document::new(origin.name(), text), path.parent().unwrap_or(Path::new("")))
+            }
+            Origin::BuiltIn(name) => self.built_in(name, name),
+            Origin::Release(release) => {
+                Ok(with_release(self.built_in(&origin.name(), Origin::suiting(Some(release)))?, release))
+            }
+        }
+    }
+
+    /// `asked` is what the user wrote. A newer nodesmith may find another built-in recipe for the same release.
+    fn built_in(&mut self, asked: &str, name: &str) -> Result<Table> {
+        let recipe = match self.options.frozen.filter(|frozen| frozen.name == asked) {
+            Some(frozen) => frozen.recipe.clone(),
+            None => {
+                self.read(Document::new(format!("built-in {name}"), built_in::text_of(name).to_owned()), Path::new(""))?
+            }
+        };
+        self.inherited = Some(Inherited { name: asked.to_owned(), recipe: recipe.clone() });
+        Ok(recipe)
+    }
+
+    fn read(&mut self, mut document: Document, directory: &Path) -> Result<Table> {
+        let surroundings = Surroundings { directory, rule_ids: self.options.rule_ids };
+        let (table, places) = parse::parse(&mut document, &self.schema, surroundings);
+        let parent = table.get("extends").and_then(toml::Value::as_str).map(|name| self.find_parent(name, directory));
+        let parent = parent.transpose().unwrap_or_else(|error| {
+            document.note(places.get("extends").cloned().unwrap_or(0..0), error.to_string());
+            None
+        });
+        self.documents.push(document);
+        self.places.push(places);
+        let parent = parent.map(|parent| self.load(&parent)).transpose()?;
+        Ok(merge::extend(parent.unwrap_or_default(), table))
+    }
+
+    fn find_parent(&self, name: &str, directory: &Path) -> Result<Origin> {
+        let parent = Origin::find(name, directory)?;
+        if let Origin::File(path) = &parent
+            && (self.files.contains(&fs_err::canonicalize(path)?) || self.files.len() >= LONGEST_CHAIN)
+        {
+            anyhow::bail!(
+                "extending `{name}` makes a loop, or a chain of more than {LONGEST_CHAIN} recipes; extend another"
+            );
+        }
+        Ok(parent)
+    }
+}
+
+fn with_release(recipe: Table, release: &Release) -> Table {
+    let version = release.to_string();
+    merge::extend(recipe, toml::toml! { kubernetes.version = version })
+}

@@ -1,0 +1,352 @@
+//! A recipe's keys. These types are also its JSON Schema, which is what a file is validated against, so each comment
+//! on a field is what an editor shows for the key.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Release;
+use super::format::{self as text, Map, OrFalse};
+use crate::digest::Checksum;
+use crate::image::spec::MediaTypes;
+use crate::image::{Compression, Reference};
+use crate::platform::Platform;
+
+/// How nodesmith builds a Kubernetes node image.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[schemars(title = "nodesmith recipe")]
+pub struct Recipe {
+    /// The version of the recipe format.
+    #[schemars(range(min = 1, max = 1))]
+    pub format: Option<u32>,
+    /// A built-in recipe, a Kubernetes version, or the path of another recipe.
+    #[schemars(with = "text::Name")]
+    pub extends: Option<String>,
+    /// What to build for, such as "linux/arm64", or "host".
+    #[schemars(with = "Vec<text::PlatformName>")]
+    pub platforms: Vec<Platform>,
+    pub image: Image,
+    pub base: Base,
+    /// Without this table, the recipe builds a base image.
+    pub kubernetes: Option<Kubernetes>,
+    pub containerd: Containerd,
+    pub runc: Component,
+    pub cni: Cni,
+    #[schemars(with = "OrFalse<Component>")]
+    pub crictl: Component,
+    #[schemars(with = "OrFalse<Component>")]
+    pub fuse_snapshotter: Component,
+    pub iptables: Iptables,
+    pub network: Network,
+    pub storage: Storage,
+    /// Files and directories to add. They replace whatever else is at their path.
+    #[schemars(extend("x-rule" = "distinct-paths"))]
+    pub files: Vec<File>,
+    /// Pod images that the node has from the start.
+    #[schemars(extend("x-rule" = "distinct-images"))]
+    pub preload: Vec<Preload>,
+    pub remove: Remove,
+    pub check: Check,
+    pub systemd: Systemd,
+    /// Kernel settings, by quoted name.
+    #[schemars(with = "Map<text::SysctlName, text::Value>")]
+    pub sysctl: BTreeMap<String, String>,
+}
+
+/// The image's tags and settings.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Image {
+    /// Tags that never move without --force. May hold {kubernetes}, {minor} and {digest}.
+    #[schemars(with = "Vec<text::TagTemplate>")]
+    pub tags: Option<Vec<String>>,
+    /// Tags that follow the newest image.
+    #[schemars(with = "Vec<text::TagTemplate>")]
+    pub moving_tags: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    /// Variables for the node's container and its services.
+    #[schemars(with = "Map<text::VariableName, text::Value>")]
+    pub env: BTreeMap<String, String>,
+    #[schemars(with = "String", extend("enum" = ["gzip", "zstd"]))]
+    pub compression: Compression,
+    /// "docker" is for registries that refuse OCI's media types.
+    #[schemars(with = "String", extend("enum" = ["oci", "docker"]))]
+    pub media_types: MediaTypes,
+    /// The creation time in the image's config, as in "2026-01-31T00:00:00Z".
+    #[schemars(with = "text::Time")]
+    pub created: Option<String>,
+}
+
+/// The operating system.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Base {
+    /// A Debian suite, with its updates and security archive; false for `repositories` alone.
+    #[schemars(with = "OrFalse<text::Suite>")]
+    pub debian: Option<String>,
+    /// An existing base or node image to start from.
+    #[schemars(with = "text::Image")]
+    pub image: Option<Reference>,
+    /// Debian packages beyond those that every node has.
+    #[schemars(with = "Vec<text::Package>")]
+    pub packages: Vec<String>,
+    /// Files of CA certificates for the node to trust.
+    #[schemars(with = "Vec<text::HostPath>")]
+    pub certificates: Vec<PathBuf>,
+    /// Further apt repositories.
+    pub repositories: Vec<Repository>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Repository {
+    #[schemars(with = "text::Url")]
+    pub url: String,
+    /// A suite, or for a flat repository a directory that ends in "/".
+    #[schemars(with = "text::Suite")]
+    pub suite: String,
+    /// ["main"] unless the repository is flat.
+    #[serde(default)]
+    #[schemars(with = "Vec<text::Suite>")]
+    pub components: Vec<String>,
+    /// The file of the public key that signs the repository. Without it, Debian's keys.
+    #[serde(default)]
+    #[schemars(with = "text::HostPath")]
+    pub key: Option<PathBuf>,
+}
+
+/// One value for every architecture, or a table of one for each.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(bound = "T: JsonSchema", rename = "PerArch{T}")]
+pub enum PerArch<T> {
+    Each(#[schemars(with = "Map<text::Arch, T>")] BTreeMap<Platform, T>),
+    All(T),
+}
+
+impl<T> PerArch<T> {
+    pub fn get(&self, platform: Platform) -> Option<&T> {
+        match self {
+            Self::Each(each) => each.get(&platform),
+            Self::All(all) => Some(all),
+        }
+    }
+}
+
+/// Exactly one of url, path, deb and image. The first two may hold {arch} and {version}.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("x-rule" = "one-origin"))]
+pub struct Source {
+    #[schemars(with = "text::Url")]
+    pub url: Option<String>,
+    /// A file or directory, relative to this recipe.
+    #[schemars(with = "text::HostPath")]
+    pub path: Option<String>,
+    /// The name of a Debian package.
+    #[schemars(with = "text::Package")]
+    pub deb: Option<String>,
+    #[schemars(with = "text::ImageTemplate")]
+    pub image: Option<String>,
+    /// The file or directory to take from an archive, package or image.
+    #[schemars(with = "text::Member")]
+    pub member: Option<String>,
+}
+
+/// A program or set of programs, from upstream's release unless it has a source.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub struct Component {
+    #[schemars(with = "text::Version")]
+    pub version: Option<String>,
+    /// `lock` finds what is left out.
+    #[schemars(with = "PerArch<text::Checksum>")]
+    pub checksum: Option<PerArch<Checksum>>,
+    /// false goes back to upstream's release.
+    #[schemars(with = "OrFalse<PerArch<Source>>")]
+    pub source: Option<PerArch<Source>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Kubernetes {
+    /// A version, or a marker such as "stable-1.35", "latest" or "ci/latest".
+    #[schemars(with = "text::Release")]
+    pub version: Option<Release>,
+    /// `lock` finds what is left out.
+    #[schemars(with = "PerArch<text::Checksum>")]
+    pub checksum: Option<PerArch<Checksum>>,
+    /// A server tarball, a build directory or a node image.
+    #[schemars(with = "OrFalse<PerArch<Source>>")]
+    pub source: Option<PerArch<Source>>,
+    /// The tags that this kubeadm asks for, where nodesmith cannot know them.
+    pub images: KubeadmTags,
+    #[schemars(with = "Vec<text::Flag>")]
+    pub kubelet_flags: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KubeadmTags {
+    #[schemars(with = "text::Tag")]
+    pub etcd: Option<String>,
+    #[schemars(with = "text::Tag")]
+    pub coredns: Option<String>,
+    #[schemars(with = "text::Tag")]
+    pub pause: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub struct Containerd {
+    #[serde(flatten)]
+    pub component: Component,
+    /// Merged into /etc/containerd/config.toml, which is version 2.
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub config: toml::Table,
+    /// The mirrors of each registry, as in { "docker.io" = ["https://mirror.example"] }.
+    #[schemars(with = "Map<text::RegistryHost, Vec<text::Url>>")]
+    pub mirrors: BTreeMap<String, Vec<String>>,
+    /// Further runtime handlers, by name.
+    #[schemars(with = "Map<text::Word, Runtime>")]
+    pub runtimes: BTreeMap<String, Runtime>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("x-rule" = "runtime"))]
+pub struct Runtime {
+    /// A runtime that takes runc's arguments, such as "/usr/bin/crun".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "text::ImagePath")]
+    pub binary: Option<String>,
+    /// A shim, such as "io.containerd.runsc.v1".
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "text::Word")]
+    pub shim: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub struct Cni {
+    #[serde(flatten)]
+    pub component: Component,
+    /// The plugins to install, in place of host-local, loopback, portmap and ptp.
+    #[schemars(with = "Vec<text::Word>")]
+    pub plugins: Option<Vec<String>>,
+}
+
+/// The wrapper that picks an iptables backend. Without a source it is nodesmith's own.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub struct Iptables {
+    #[serde(flatten)]
+    pub component: Component,
+    #[schemars(with = "String", extend("enum" = ["auto", "nft", "legacy"]))]
+    pub backend: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Network {
+    /// "kindnet", "routes", "none" or the path of a manifest.
+    #[schemars(with = "text::NetworkManifest")]
+    pub manifest: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Storage {
+    /// "local-path", "none" or the path of a manifest.
+    #[schemars(with = "text::StorageManifest")]
+    pub manifest: Option<String>,
+}
+
+/// Exactly one of content, source and link.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("x-rule" = "one-content"))]
+pub struct File {
+    /// The absolute path in the image.
+    #[schemars(with = "text::ImagePath")]
+    pub path: String,
+    pub content: Option<String>,
+    pub source: Option<PerArch<Source>>,
+    /// The target of a symbolic link.
+    #[serde(default)]
+    #[schemars(with = "text::Name")]
+    pub link: Option<String>,
+    #[serde(default)]
+    #[schemars(with = "PerArch<text::Checksum>")]
+    pub checksum: Option<PerArch<Checksum>>,
+    /// In octal and quoted. Without it, "0755" for a program or script and "0644" for the rest.
+    #[serde(default)]
+    #[schemars(with = "text::Mode")]
+    pub mode: Option<String>,
+    /// Set by `extends`, never by a user.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub generation: u32,
+}
+
+/// Pulled from its registry, unless it has an archive, or packages and files to be assembled from.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("x-rule" = "preload"))]
+pub struct Preload {
+    /// The name that pods use. May hold {kubernetes}.
+    #[schemars(with = "text::PreloadName")]
+    pub image: Option<String>,
+    /// A file from `docker save`, or an OCI archive. May hold {arch}.
+    #[schemars(with = "PerArch<text::HostPath>")]
+    pub archive: Option<PerArch<String>>,
+    #[schemars(with = "Vec<text::Package>")]
+    pub packages: Vec<String>,
+    #[schemars(extend("x-rule" = "distinct-paths"))]
+    pub files: Vec<File>,
+    pub entrypoint: Vec<String>,
+    pub cmd: Vec<String>,
+    #[schemars(with = "Map<text::VariableName, text::Value>")]
+    pub env: BTreeMap<String, String>,
+    #[schemars(with = "text::Name")]
+    pub user: String,
+    #[schemars(with = "text::Name")]
+    pub workdir: String,
+}
+
+/// What to leave out of all that the recipe gets by default, from its parents or from its base image.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Remove {
+    #[schemars(with = "Vec<text::Package>")]
+    pub packages: Vec<String>,
+    #[schemars(with = "Vec<text::ImagePath>")]
+    pub paths: Vec<String>,
+    /// Image names; one without a tag stands for every tag.
+    #[schemars(with = "Vec<text::Image>")]
+    pub preload: Vec<Reference>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Check {
+    /// The ids of rules whose findings are accepted.
+    #[schemars(with = "Vec<text::RuleId>")]
+    pub allow: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Systemd {
+    #[schemars(with = "Vec<text::Unit>")]
+    pub enable: Vec<String>,
+    #[schemars(with = "Vec<text::Unit>")]
+    pub mask: Vec<String>,
+}
