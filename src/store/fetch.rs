@@ -38,6 +38,10 @@ impl Fetcher {
         self.obtained.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub fn is_vendored(&self, checksum: &Checksum) -> bool {
+        self.vendor.as_ref().is_some_and(|vendor| vendor.path(checksum).is_file())
+    }
+
     /// An input that is at hand without the network.
     pub fn local(&self, checksum: &Checksum) -> Result<Option<Blob>> {
         let cached = match checksum {

@@ -1,0 +1,4 @@
+fn main() {
+    // `include_dir!` cannot tell cargo about a file that was added or removed.
+    println!("cargo::rerun-if-changed=base");
+}

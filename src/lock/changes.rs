@@ -1,0 +1,171 @@
+//! What differs between two locks, and how a lock is made to forget a pin.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::file::Lock;
+use crate::error::bad_input;
+use crate::platform::Platform;
+use crate::recipe::Inherited;
+use crate::text;
+use crate::tree::path;
+
+/// One pin that was added, removed or changed, on the platforms where that happened alike.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+    pub platforms: Vec<Platform>,
+}
+
+impl Change {
+    /// As Markdown, for a pull request.
+    pub fn table(changes: &[Self]) -> String {
+        let cell = |value: &Option<String>| {
+            value.as_ref().map_or("none".to_owned(), |value| format!("`{}`", value.replace('|', "\\|")))
+        };
+        let row = |change: &Self| {
+            let platforms = text::list(change.platforms.iter().map(|platform| platform.arch()));
+            format!(
+                "| {} | {} | {} | {platforms} |\n",
+                change.name.replace('|', "\\|"),
+                cell(&change.old),
+                cell(&change.new)
+            )
+        };
+        format!("| Pin | Old | New | Platforms |\n|---|---|---|---|\n{}", changes.iter().map(row).collect::<String>())
+    }
+}
+
+/// A pin's value: in short, and in full for when the short forms are equal.
+#[derive(PartialEq)]
+struct Shown(String, String);
+
+impl Lock {
+    pub fn changes_to(&self, new: &Self) -> Vec<Change> {
+        let (old, new) = (self.shown(), new.shown());
+        let mut grouped: BTreeMap<_, Vec<Platform>> = BTreeMap::new();
+        for key @ (name, platform) in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let values = match (old.get(key), new.get(key)) {
+                (old, new) if old == new => continue,
+                (Some(old), Some(new)) if old.0 == new.0 => (Some(old.1.clone()), Some(new.1.clone())),
+                (old, new) => (old.map(|value| value.0.clone()), new.map(|value| value.0.clone())),
+            };
+            grouped.entry((name.clone(), values)).or_default().extend(*platform);
+        }
+        grouped.into_iter().map(|((name, (old, new)), platforms)| Change { name, old, new, platforms }).collect()
+    }
+
+    fn shown(&self) -> BTreeMap<(String, Option<Platform>), Shown> {
+        let plain = |value: String| Shown(value.clone(), value);
+        let mut shown =
+            BTreeMap::from([(("builder revision".to_owned(), None), plain(self.builder_revision.to_string()))]);
+        shown.extend(
+            self.inherited.iter().map(|parent| (("built-in recipe".to_owned(), None), plain(parent.name.clone()))),
+        );
+        if let Some(pin) = &self.kubernetes {
+            let requested = pin.requested.as_ref().map_or("its source".to_owned(), ToString::to_string);
+            shown.insert(
+                ("Kubernetes".to_owned(), None),
+                Shown(pin.version.to_string(), format!("{} from {requested}", pin.version)),
+            );
+        }
+        for (platform, pins) in &self.platforms {
+            let mut show = |name: String, value: Shown| shown.insert((name, Some(*platform)), value);
+            show("platform".to_owned(), plain(platform.to_string()));
+            for (name, pin) in &pins.downloads {
+                show(
+                    name.clone(),
+                    Shown(pin.version.clone().unwrap_or(pin.url.clone()), format!("{} {}", pin.url, pin.checksum)),
+                );
+            }
+            for (name, files) in &pins.local {
+                for (file, blob) in files {
+                    show(format!("{name} ({})", file.trim_start_matches('/')), plain(blob.digest.to_string()));
+                }
+            }
+            for (name, pin) in &pins.images {
+                show(format!("image {name}"), plain(pin.digest.to_string()));
+            }
+            for (set, pin) in &pins.package_sets {
+                for package in &pin.packages {
+                    let place =
+                        if matches!(set.as_str(), "default" | "extra") { String::new() } else { format!(" for {set}") };
+                    let value = Shown(package.version.clone(), format!("{} {}", package.version, package.checksum));
+                    show(format!("package {}{place}", package.name), value);
+                }
+            }
+        }
+        shown
+    }
+
+    /// Drops the pins that go by `name`: a component, a package, an image, a file's path, or `packages` for all of
+    /// them. `current` is the built-in recipe as this nodesmith has it.
+    pub fn without(&self, name: &str, current: Option<&Inherited>) -> Result<Self> {
+        let mut known = BTreeSet::new();
+        let mut is_named = |names: &[&str]| {
+            known.extend(names.iter().map(|name| (*name).to_owned()));
+            names.contains(&name)
+        };
+        let mut lock = self.clone();
+        if lock.kubernetes.is_some() && is_named(&["kubernetes"]) {
+            lock.kubernetes = None;
+        }
+        for pins in lock.platforms.values_mut() {
+            pins.downloads.retain(|user, _| !is_named(&[user, user.trim_start_matches("file ")]));
+            pins.local.retain(|user, _| !is_named(&[user, user.trim_start_matches("file ")]));
+            pins.images.retain(|image, _| {
+                let (full, repository) = (image.to_string(), &image.repository);
+                !is_named(&[
+                    &full,
+                    path::name(&full),
+                    &repository.to_string(),
+                    &repository.path,
+                    path::name(&repository.path),
+                ])
+            });
+            for (user, set) in &mut pins.package_sets {
+                let count = set.packages.len();
+                set.packages.retain(|package| !is_named(&[&package.name, user, "packages", "debian"]));
+                if set.packages.len() < count {
+                    // No recipe makes this request, so the set is resolved again, keeping the pins that are left.
+                    set.request.names.clear();
+                }
+            }
+        }
+        if let (Some(frozen), Some(current)) = (&mut lock.inherited, current)
+            && let Some(table) = current.recipe.get(name)
+        {
+            frozen.recipe.insert(name.to_owned(), table.clone());
+        }
+        if !known.contains(name) {
+            let advice = text::closest(name, &known).map(|meant| format!("did you mean `{meant}`?"));
+            let advice = advice.unwrap_or_else(|| "name a component, a package or an image, or `packages`".to_owned());
+            return Err(bad_input!("the lock pins nothing called `{name}`; {advice}"));
+        }
+        Ok(lock)
+    }
+
+    /// Why this lock is not the one that the recipe needs.
+    pub fn staleness(&self, needed: &Self) -> String {
+        let reason = |change: &Change| {
+            let place = if change.platforms.is_empty() {
+                String::new()
+            } else {
+                format!(" on {}", text::list(&change.platforms))
+            };
+            match (&change.old, &change.new) {
+                (Some(old), Some(new)) => {
+                    format!("it has {old} for {}{place}, where the recipe now gives {new}", change.name)
+                }
+                (None, _) => format!("it has no pin for {}{place}", change.name),
+                (_, None) => format!("it pins {}{place}, which the recipe no longer uses", change.name),
+            }
+        };
+        let reasons: Vec<String> = self.changes_to(needed).iter().take(10).map(reason).collect();
+        if reasons.is_empty() { "it was written for other settings".to_owned() } else { reasons.join(";\n  ") }
+    }
+}

@@ -1,0 +1,149 @@
+//! The lock file: an answer to every question that a recipe leaves open.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::upstream::{Defaults, KubeadmTags};
+use crate::debian::{Package, Repository};
+use crate::digest::{Blob, Checksum, Digest};
+use crate::files;
+use crate::image::Reference;
+use crate::platform::Platform;
+use crate::recipe::{Inherited, Release, Version};
+
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Lock {
+    pub version: u32,
+    pub builder_revision: u32,
+    /// The hash of the wrapper that this builder revision installs by default.
+    pub iptables_wrapper: Digest,
+    pub kubernetes: Option<KubernetesPin>,
+    pub platforms: BTreeMap<Platform, Pins>,
+    pub defaults: Defaults,
+    pub inherited: Option<Inherited>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KubernetesPin {
+    /// Left out when the version is read from the source.
+    pub requested: Option<Release>,
+    pub version: Version,
+    /// Left out when the recipe states every tag.
+    pub images: Option<KubeadmTags>,
+}
+
+/// The inputs of one platform, each under the name of what uses it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Pins {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub downloads: BTreeMap<String, Download>,
+    /// Files of the host, by their path within the input.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub local: BTreeMap<String, BTreeMap<String, Blob>>,
+    /// By the image's name in the recipe.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<Reference, ImagePin>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub package_sets: BTreeMap<String, PackageSet>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Download {
+    pub version: Option<String>,
+    pub url: String,
+    pub checksum: Checksum,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImagePin {
+    /// Of the index, where the image has one.
+    pub digest: Digest,
+    /// Of this platform's manifest.
+    pub manifest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PackageSet {
+    pub request: PackageRequest,
+    pub packages: Vec<Package>,
+}
+
+/// All that the choice of a set's packages depends on, besides the live indexes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PackageRequest {
+    pub names: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<String>,
+    /// Stands for the packages or the image that the set is added to.
+    pub on: Option<Digest>,
+    /// `URL SUITE COMPONENTS...`, as in apt's sources.
+    pub repositories: Vec<String>,
+}
+
+impl PackageRequest {
+    pub fn line_of(repository: &Repository) -> String {
+        [&repository.url, &repository.suite]
+            .into_iter()
+            .chain(&repository.components)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+impl Lock {
+    pub fn empty() -> Self {
+        Self {
+            version: FORMAT,
+            builder_revision: crate::image::layer::BUILDER_REVISION,
+            iptables_wrapper: Digest::of(crate::embedded::IPTABLES_WRAPPER.as_bytes()),
+            kubernetes: None,
+            platforms: BTreeMap::new(),
+            defaults: super::upstream::UPSTREAM.defaults.clone(),
+            inherited: None,
+        }
+    }
+
+    /// `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let context = || format!("cannot read the lock {}", path.display());
+        Self::parse(&files::read_text(path)?).map(Some).with_context(context)
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let malformed = |error: toml::de::Error| {
+            let line =
+                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
+            anyhow::anyhow!("line {line}: {}; restore the file, or delete it to pin everything afresh", error.message())
+        };
+        let Versioned { version } = toml::from_str(text).map_err(malformed)?;
+        if version != FORMAT {
+            bail!("it has format version {version}, and this nodesmith reads {FORMAT}; upgrade nodesmith");
+        }
+        toml::from_str(text).map_err(malformed)
+    }
+
+    pub fn to_text(&self) -> Result<String> {
+        Ok(format!("{HEADER}{}", toml::to_string_pretty(self)?))
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::replace(path, self.to_text()?.as_bytes())
+    }
+}

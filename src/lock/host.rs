@@ -1,0 +1,102 @@
+//! Reads a recipe's `path` inputs. Only names and contents count: never a mode, an owner or a time.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::digest::Blob;
+use crate::error::bad_input;
+use crate::store::Store;
+use crate::tree::path;
+use crate::{files, parallel, text};
+
+const MOST_FILES: usize = 200_000;
+
+/// Stores the files below a directory that `wanted` accepts, by their path within it. Links are followed.
+pub fn import_directory(store: &Store, root: &Path, wanted: &dyn Fn(&str) -> bool) -> Result<BTreeMap<String, Blob>> {
+    let mut found = Vec::new();
+    let mut pending = vec![(root.to_owned(), "/".to_owned(), Vec::<PathBuf>::new())];
+    let mut seen = 0;
+    while let Some((directory, within, mut above)) = pending.pop() {
+        let real = fs_err::canonicalize(&directory)?;
+        if above.contains(&real) {
+            continue;
+        }
+        above.push(real);
+        for entry in fs_err::read_dir(&directory)? {
+            let entry = entry?;
+            seen += 1;
+            if seen > MOST_FILES {
+                bail!("{} is past the limit of {MOST_FILES} files; name a directory further in", root.display());
+            }
+            let name = entry
+                .file_name()
+                .into_string()
+                .map_err(|_| anyhow!("the name {:?} is not UTF-8; rename it", entry.path()))?;
+            let inner = path::normalize(&path::join(&within, &name))?;
+            if entry.path().is_dir() {
+                pending.push((entry.path(), inner, above.clone()));
+            } else if wanted(&inner) {
+                found.push((inner, entry.path()));
+            }
+        }
+    }
+    found.sort();
+    Ok(parallel::map(&found, |(inner, path)| Ok((inner.clone(), import_file(store, path)?)))?.into_iter().collect())
+}
+
+pub fn import_file(store: &Store, path: &Path) -> Result<Blob> {
+    require_file(path)?;
+    store.put_file(path)
+}
+
+/// Reads a small file, in one spelling if it is text.
+pub fn read_small(path: &Path) -> Result<Vec<u8>> {
+    require_file(path)?;
+    let bytes =
+        files::read_document(fs_err::File::open(path)?).with_context(|| format!("cannot read {}", path.display()))?;
+    match text::decode(&bytes) {
+        Ok(text) => Ok(text.into_bytes()),
+        Err(error) if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
+            Err(bad_input!("{}: {error}", path.display()))
+        }
+        Err(_) => Ok(bytes),
+    }
+}
+
+/// A pipe or a device would be read forever.
+fn require_file(path: &Path) -> Result<()> {
+    match (path.is_file(), path.exists()) {
+        (true, _) => Ok(()),
+        (_, true) => Err(bad_input!("{} is not a regular file; remove it, or name another path", path.display())),
+        _ => Err(bad_input!(
+            "{} does not exist; a relative path is relative to the recipe that holds it",
+            path.display()
+        )),
+    }
+}
+
+/// Each certificate of a PEM or DER file, as PEM in one spelling. A private key beside them is left behind.
+pub fn certificates(bytes: &[u8]) -> Option<Vec<String>> {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let text = String::from_utf8_lossy(bytes);
+    let decode = |block: &str| STANDARD.decode(block.split_once(END)?.0.split_whitespace().collect::<String>()).ok();
+    let found = if text.contains(BEGIN) {
+        text.split(BEGIN).skip(1).map(decode).collect::<Option<_>>()?
+    } else {
+        vec![bytes.to_vec()]
+    };
+    let pem = |der: &Vec<u8>| {
+        // A certificate is a sequence that starts with a sequence; a key starts with a number.
+        let (&[0x30, length], rest) = der.split_first_chunk()? else { return None };
+        (rest.get(usize::from(length.saturating_sub(0x80))) == Some(&0x30)).then(|| {
+            let lines: String = der.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
+            format!("{BEGIN}\n{lines}{END}\n")
+        })
+    };
+    found.iter().map(pem).collect()
+}

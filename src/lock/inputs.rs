@@ -1,0 +1,211 @@
+//! Opens pinned inputs, and finds in them what a description asks for.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::description::{self, Component, Content, Description, Input, Origin, Source};
+use super::upstream::UPSTREAM;
+use crate::digest::Blob;
+use crate::error::bad_input;
+use crate::image::{Image, Reference};
+use crate::platform::Platform;
+use crate::recipe::Recipe;
+use crate::registry::Registries;
+use crate::store::Fetcher;
+use crate::tree::{Entry, File, Kind, Listing, Tree, archive, path};
+use crate::{debian, parallel, text};
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub fetcher: &'a Fetcher,
+    pub registries: &'a Registries,
+    pub platform: Platform,
+}
+
+impl Inputs<'_> {
+    /// An input that is one file, as it is.
+    pub fn blob(&self, input: &Input) -> Result<Blob> {
+        match input {
+            Input::Url { url, checksum } => {
+                self.fetcher.download(path::name(url), checksum, &[self.fetcher.net.settings.mirrors.url(url)])
+            }
+            Input::File { name, blob } => self.local(name, blob),
+            _ => bail!("{} is not a single file", input.name()),
+        }
+    }
+
+    pub fn local(&self, name: &str, blob: &Blob) -> Result<Blob> {
+        match self.fetcher.local(&blob.digest.into())? {
+            Some(_) => Ok(*blob),
+            None => bail!("the local input {name} ({}) cannot be fetched; supply it with --input PATH", blob.digest),
+        }
+    }
+
+    pub fn image(&self, reference: &Reference) -> Result<(Image, crate::image::Variant)> {
+        let image = self.registries.open(reference)?;
+        let variant = image.variant(self.platform).with_context(|| format!("cannot use the image {reference}"))?;
+        Ok((image, variant))
+    }
+
+    /// The files of an input. A single file that is no archive is a tree of that file, under `lone_name`.
+    pub fn tree(&self, input: &Input, lone_name: &str, skipped: &[&str]) -> Result<Tree> {
+        let store = &self.fetcher.store;
+        let entry = |blob| anyhow::Ok(Entry::file(File::from_blob(store, blob)?, 0o644));
+        let listing = match input {
+            Input::Deb(package) => return Ok(debian::open(self.fetcher, package)?.files),
+            Input::Image(reference) => return self.image(reference).and_then(|(image, variant)| image.tree(&variant)),
+            Input::Directory { name, files } => {
+                let files: Vec<_> = files.iter().collect();
+                parallel::map(&files, |(path, blob)| {
+                    Ok(((*path).clone(), entry(self.local(&path::join(name, path), blob)?)?))
+                })?
+            }
+            Input::Url { .. } | Input::File { .. } => match self.blob(input)? {
+                blob if archive::is_archive(&store.head(&blob)?) => {
+                    archive::list(store, &blob, skipped).with_context(|| format!("cannot read {}", input.name()))?
+                }
+                blob => vec![(path::join("/", lone_name), entry(blob)?)],
+            },
+        };
+        Tree::from_listing(store, &listing).with_context(|| format!("cannot read {}", input.name()))
+    }
+
+    /// The files of a component's source.
+    pub fn component_tree(&self, name: &str, component: &Component) -> Result<Tree> {
+        let skipped: Vec<&str> =
+            UPSTREAM.kubernetes.unused.iter().map(String::as_str).filter(|_| name == "kubernetes").collect();
+        let lone_name = match component.programs.as_slice() {
+            [only] => only,
+            _ => name,
+        };
+        self.tree(&component.source.input, lone_name, &skipped)
+    }
+
+    /// Each of a component's programs, by name.
+    pub fn programs<'c>(&self, name: &str, component: &'c Component, tree: &Tree) -> Result<Vec<(&'c str, File)>> {
+        let Source { input, member } = &component.source;
+        let found = |program: &'c String| {
+            let path = match (member, component.programs.len()) {
+                (Some(member), 1) if tree.file(member).is_some() => Some(member.clone()),
+                _ => self.find(tree, member.as_deref(), program),
+            };
+            let file = path.and_then(|path| tree.file(&path)).ok_or_else(|| {
+                let beside =
+                    tree.iter().filter(|(_, entry)| entry.as_file().is_some()).map(|(path, _)| path::name(path));
+                let advice = text::closest(program, beside).map(|meant| format!("did you mean `{meant}`?"));
+                let within = member.as_ref().map(|member| format!(" in its member {member}")).unwrap_or_default();
+                let advice = advice.unwrap_or_else(|| format!("check the source of `{name}`"));
+                anyhow!("{} has no `{program}`{within} for {}; {advice}", input.name(), self.platform)
+            })?;
+            Ok((program.as_str(), File { hard_linked: false, ..*file }))
+        };
+        component.programs.iter().map(found).collect()
+    }
+
+    /// The path of the file called `name`, anywhere below `within`.
+    pub fn find(&self, tree: &Tree, within: Option<&str>, name: &str) -> Option<String> {
+        let within = within.unwrap_or("/");
+        let candidates = tree.below(within).map(|(path, _)| path).filter(|path| path::name(path) == name);
+        // A package may hold a shell completion of the same name, and a build directory other platforms' programs.
+        let rank = |path: &&str| {
+            let machine = tree.file(path).and_then(|file| file.elf_machine);
+            let in_bin = path::parent(path).ends_with("bin");
+            (is_for_another(path, self.platform), machine != Some(self.platform.elf_machine()), !in_bin, path.len())
+        };
+        candidates.filter(|path| tree.file(path).is_some()).min_by_key(rank).map(str::to_owned)
+    }
+
+    /// What a list of `[[files]]` puts where.
+    pub fn placed(&self, files: &[description::File]) -> Result<Listing> {
+        let mut writers: BTreeMap<(u32, String), &str> = BTreeMap::new();
+        let mut placed = Listing::new();
+        for (file, entries) in files.iter().zip(parallel::map(files, |file| self.entries(file))?) {
+            for (path, entry) in entries {
+                if let Some(first) = (!entry.is_directory())
+                    .then(|| writers.insert((file.generation, path.clone()), &file.path))
+                    .flatten()
+                {
+                    return Err(bad_input!("the entries for {first} and {} both write {path}; remove one", file.path));
+                }
+                placed.push((path, entry));
+            }
+        }
+        Ok(placed)
+    }
+
+    fn entries(&self, file: &description::File) -> Result<Listing> {
+        let store = &self.fetcher.store;
+        let with_mode = |content: File| {
+            let runs = || anyhow::Ok(content.elf_machine.is_some() || store.head(&content.blob)?.starts_with(b"#!"));
+            let mode = file.mode.map_or_else(|| runs().map(|runs| if runs { 0o755 } else { 0o644 }), Ok)?;
+            anyhow::Ok(Entry::file(content, mode))
+        };
+        let alone = |entry: Entry| Ok(vec![(file.path.clone(), entry)]);
+        let Source { input, member } = match &file.content {
+            Content::Text(text) => return alone(with_mode(File::from_stream(store, text.as_bytes())?)?),
+            Content::Link(target) => return alone(Entry::symlink(target)),
+            Content::Source(Source { input: input @ (Input::Url { .. } | Input::File { .. }), member: None }) => {
+                return alone(with_mode(File::from_blob(store, self.blob(input)?)?)?);
+            }
+            Content::Source(source) => source,
+        };
+        let tree = self.tree(input, "", &[])?;
+        let member = member.as_deref().unwrap_or("/");
+        let copy = |entry: &Entry| match (&entry.kind, input) {
+            // The host's modes are never read.
+            (Kind::File(content), Input::Directory { .. }) => with_mode(*content),
+            (Kind::File(content), _) => {
+                let content = File { hard_linked: false, ..*content };
+                Ok(Entry { xattrs: entry.xattrs.clone(), ..Entry::file(content, file.mode.unwrap_or(entry.mode)) })
+            }
+            _ => Ok(Entry { uid: 0, gid: 0, mtime: crate::tree::CONSTANT_TIME, ..entry.clone() }),
+        };
+        match (tree.follow(member), tree.resolve(member)) {
+            (Some(entry), _) if !entry.is_directory() => alone(copy(entry)?),
+            (found, Some(root)) if found.is_some() || root == "/" => {
+                let below = tree
+                    .below(&root)
+                    .map(|(path, entry)| Ok((path::join(&file.path, &path[root.len()..]), copy(entry)?)));
+                alone(Entry::directory(0o755))?.into_iter().map(Ok).chain(below).collect()
+            }
+            _ => {
+                let same_name = self.find(&tree, None, path::name(member));
+                let advice = same_name.or_else(|| text::closest(member, tree.iter().map(|(path, _)| path.to_owned())));
+                let advice =
+                    advice.map_or("check the `member`".to_owned(), |meant| format!("did you mean `{}`?", &meant[1..]));
+                bail!(
+                    "{} has no member `{}`, which {} should come from; {advice}",
+                    input.name(),
+                    &member[1..],
+                    file.path
+                )
+            }
+        }
+    }
+
+    /// Checks that every source of the user's own has what the description takes from it.
+    pub fn validate(&self, description: &Description, recipe: &Recipe) -> Result<()> {
+        let has_source = |name: &str| match recipe.components().iter().find(|(known, _)| *known == name) {
+            Some((_, component)) => component.source.is_some() || (name == "cni" && recipe.cni.plugins.is_some()),
+            None => recipe.kubernetes.as_ref().is_some_and(|kubernetes| kubernetes.source.is_some()),
+        };
+        for (name, component) in description.components.iter().filter(|(name, _)| has_source(name)) {
+            self.programs(name, component, &self.component_tree(name, component)?)?;
+        }
+        for preload in &description.preloads {
+            if let Origin::Assembled { files, .. } = &preload.origin {
+                self.placed(files)?;
+            }
+        }
+        self.placed(&description.files).map(drop)
+    }
+}
+
+/// Whether a path in a build directory names another architecture or operating system.
+pub fn is_for_another(path: &str, platform: Platform) -> bool {
+    let is_other = |word: &str| {
+        matches!(word, "darwin" | "windows") || Platform::all().any(|other| other != platform && other.arch() == word)
+    };
+    path.split(['/', '-', '_']).any(is_other)
+}
