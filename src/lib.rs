@@ -1,16 +1,27 @@
 //! nodesmith's interface is its command line and its file formats. This library exists for `main.rs` alone.
 
+mod check;
+mod cli;
+mod cluster;
 mod debian;
 mod digest;
+mod embedded;
 mod error;
 mod files;
 mod image;
 mod interrupt;
+mod lock;
 mod net;
+mod node;
 mod parallel;
 mod platform;
+mod preloaded;
 mod progress;
+mod recipe;
 mod registry;
+mod release;
 mod store;
 mod text;
 mod tree;
+
+pub use self::cli::run;

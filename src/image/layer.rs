@@ -15,12 +15,28 @@ use crate::tree::{Listing, archive, tar_writer};
 
 /// Raised whenever the same recipe and lock would give other bytes. The golden digest test forces that.
 pub const BUILDER_REVISION: u32 = 1;
+const CONTENTS: &str = "contents1";
+const OCI_GZIP: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
+const OCI_ZSTD: &str = "application/vnd.oci.image.layer.v1.tar+zstd";
+const DOCKER_GZIP: &str = "application/vnd.docker.image.rootfs.diff.tar.gzip";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Layer {
     pub blob: Blob,
     /// The plain tar stream, which is not stored. Its digest is the layer's diff ID.
     pub plain: Blob,
+    pub compression: Compression,
+}
+
+impl Layer {
+    pub fn describe(&self, family: MediaTypes) -> Descriptor {
+        let media_type = match (self.compression, family) {
+            (Compression::Zstd, _) => OCI_ZSTD,
+            (Compression::Gzip, MediaTypes::Oci) => OCI_GZIP,
+            (Compression::Gzip, MediaTypes::Docker) => DOCKER_GZIP,
+        };
+        Descriptor::new(media_type, self.blob)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +69,11 @@ pub fn pack(
     Ok((layer, cached))
 }
 
+/// Spares [`unpack`] the reading of a layer that was just packed from `listing`.
+pub fn remember_contents(store: &Store, layer: &Layer, listing: Listing) -> Result<()> {
+    store.remember(CONTENTS, &layer.blob, &Contents { diff_id: layer.plain.digest, listing })
+}
+
 /// Compresses a layer that arrived as a plain tar archive.
 pub fn compress(store: &Store, plain: &Blob, compression: Compression) -> Result<Layer> {
     let build = || compressed(store, compression, |out| Ok(crate::files::copy(store.reader(plain)?, out).map(drop)?));
@@ -66,7 +87,7 @@ fn compressed(
 ) -> Result<Layer> {
     let mut plain = Hashing::new(Compressor::new(store.writer()?, compression)?);
     fill(&mut plain)?;
-    Ok(Layer { plain: plain.blob(), blob: plain.into_inner().finish()?.finish()? })
+    Ok(Layer { plain: plain.blob(), blob: plain.into_inner().finish()?.finish()?, compression })
 }
 
 /// Lists a stored layer of any compression, reading it only the first time.
@@ -77,17 +98,17 @@ pub fn unpack(store: &Store, layer: &Blob) -> Result<Contents> {
         Ok(Contents { diff_id: plain.1.blob().digest, listing })
     };
     let usable = |contents: &Contents| archive::is_stored(store, &contents.listing);
-    store.memo("contents1", layer, usable, || store.read_with(layer, read))
+    store.memo(CONTENTS, layer, usable, || store.read_with(layer, read))
 }
 
 /// Describes a stored layer by what it really is compressed with.
 pub fn describe(store: &Store, layer: Blob, family: MediaTypes) -> Result<Descriptor> {
     let media_type = match (family, Format::of(&store.head(&layer)?)) {
         (MediaTypes::Oci, Format::Plain) => "application/vnd.oci.image.layer.v1.tar",
-        (MediaTypes::Oci, Format::Gzip) => "application/vnd.oci.image.layer.v1.tar+gzip",
-        (MediaTypes::Oci, Format::Zstd) => "application/vnd.oci.image.layer.v1.tar+zstd",
+        (MediaTypes::Oci, Format::Gzip) => OCI_GZIP,
+        (MediaTypes::Oci, Format::Zstd) => OCI_ZSTD,
         (MediaTypes::Docker, Format::Plain) => "application/vnd.docker.image.rootfs.diff.tar",
-        (MediaTypes::Docker, Format::Gzip) => "application/vnd.docker.image.rootfs.diff.tar.gzip",
+        (MediaTypes::Docker, Format::Gzip) => DOCKER_GZIP,
         (_, format) => {
             bail!("the layer {} is {format:?}, for which {family:?} images have no media type", layer.digest)
         }

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod compress;
+pub mod engine;
 pub mod layer;
 pub mod layout;
 mod reference;

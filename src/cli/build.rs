@@ -1,0 +1,173 @@
+//! `nodesmith build`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use serde_json::json;
+
+use super::pipeline::{self, Built};
+use super::recipes::{Selection, Target};
+use super::{Context, Outcome};
+use crate::digest::Digest;
+use crate::error::bad_input;
+use crate::image::engine::Engine;
+use crate::image::{Reference, archive, layout};
+use crate::platform::Platform;
+use crate::progress::Progress;
+use crate::{files, text};
+
+/// Belongs to no registry, so no engine tries to pull it.
+const LOCAL_REPOSITORY: &str = "localhost/nodesmith/node";
+const PLACEHOLDER: &str = "{kubernetes}";
+
+/// Build an image, check it, and print its digest
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  nodesmith build v1.35.4 --platform host --load\n  nodesmith build node.toml --locked --out out/image"
+)]
+pub struct Args {
+    /// A recipe file, a built-in recipe or a Kubernetes version [default: nodesmith.toml]
+    recipe: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Write an OCI layout; with several versions, one for each below DIR
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Write an archive that Docker and podman load; with several versions, put {kubernetes} in the name
+    #[arg(long, value_name = "FILE")]
+    archive: Option<PathBuf>,
+    /// Load this machine's platform into Docker or podman
+    #[arg(long)]
+    load: bool,
+    /// The image's name in the archive or the engine [default: localhost/nodesmith/node, with the recipe's first tag]
+    #[arg(long, value_name = "NAME")]
+    name: Option<Reference>,
+    /// Fail, and write nothing, unless the image has this digest
+    #[arg(long, value_name = "DIGEST")]
+    expect: Option<Digest>,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
+    let targets = args.selection.targets(args.recipe.as_deref())?;
+    let several = targets.len() > 1;
+    if several && (args.expect.is_some() || args.name.as_ref().is_some_and(|name| name.tag.is_some())) {
+        return Err(bad_input!(
+            "--expect and a --name with a tag each stand for one image; build one version at a time"
+        ));
+    }
+    if several && args.archive.as_ref().is_some_and(|path| !has_placeholder(path)) {
+        return Err(bad_input!("--archive names one file for several versions; put {PLACEHOLDER} in its name"));
+    }
+    let out =
+        args.out.as_ref().map(|out| if several && !has_placeholder(out) { out.join(PLACEHOLDER) } else { out.clone() });
+    out.as_deref().map(layout::check_destination).transpose()?;
+    let engine = args.load.then(Engine::find).transpose()?;
+
+    let mut results = Vec::new();
+    let mut digests = String::new();
+    for target in &targets {
+        let built = pipeline::build(context, target, &|_| {})?;
+        let digest = built.image.root.digest;
+        pipeline::expect(&digest, args.expect.as_ref())?;
+        let (out, archive) =
+            (out.as_deref().map(|path| fill(path, &built)), args.archive.as_deref().map(|path| fill(path, &built)));
+        let (name, platform) = (local_name(args, &built)?, local_platform(&built)?);
+        if let Some(directory) = &out {
+            layout::write(&built.image, directory)?;
+        }
+        if let Some(path) = &archive {
+            files::replace_with(path, |file| archive::write(&built.image, &name, platform, file))?;
+        }
+        if let Some(engine) = &engine {
+            context.terminal.note(&format!("Loading {name} into {}", engine.program));
+            engine.load(&built.image, platform, &name)?;
+        }
+
+        let id = built.image.variant(platform)?.manifest.config.digest;
+        let next = match (&engine, &archive, &out) {
+            (Some(_), ..) => format!("Image ID: {id}\nNext: {}", use_of(&built, &name)),
+            (_, Some(path), _) => {
+                format!("Image ID: {id}\nNext: docker load --input {} && {}", quoted(path), use_of(&built, &name))
+            }
+            (.., Some(directory)) => format!("Next: nodesmith publish oci:{} --to REPOSITORY", quoted(directory)),
+            _ => next_without_destination(target),
+        };
+        context.terminal.note(&format!("\n{}\n{next}", summary(&built)));
+        digests += &format!("{digest}\n");
+        results.push(describe(&built, (engine.is_some() || archive.is_some()).then_some(&name))?);
+    }
+    context.print(&json!({ "images": results }), &digests)?;
+    Ok(Outcome::Done)
+}
+
+fn has_placeholder(path: &Path) -> bool {
+    path.to_string_lossy().contains(PLACEHOLDER)
+}
+
+fn fill(path: &Path, built: &Built) -> PathBuf {
+    match &built.kubernetes {
+        Some(version) if has_placeholder(path) => path.to_string_lossy().replace(PLACEHOLDER, &version.tag()).into(),
+        _ => path.to_owned(),
+    }
+}
+
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let plain = text.chars().all(|letter| letter.is_alphanumeric() || "./-_".contains(letter));
+    if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn local_name(args: &Args, built: &Built) -> Result<Reference> {
+    let name = args.name.clone().map_or_else(|| LOCAL_REPOSITORY.parse(), Ok)?;
+    let tag = name.tag.iter().chain(&built.tags).chain(&built.moving_tags).next().context("the image has no tag")?;
+    Ok(name.repository.tagged(tag))
+}
+
+/// The platform for an engine that holds only one: this machine's, if it was built.
+fn local_platform(built: &Built) -> Result<Platform> {
+    let platforms = || built.descriptions.iter().map(|description| description.platform);
+    let host = Platform::host().ok();
+    platforms().find(|platform| Some(*platform) == host).or(platforms().next()).context("no platform was built")
+}
+
+fn use_of(built: &Built, name: &Reference) -> String {
+    match built.kubernetes {
+        Some(_) => format!("kind create cluster --image {name}"),
+        None => format!("kind build node-image --base-image {name}"),
+    }
+}
+
+fn next_without_destination(target: &Target) -> String {
+    format!(
+        "The image is in the cache only.\nNext: nodesmith build {} --load, or nodesmith publish {0} --to REPOSITORY",
+        target.name()
+    )
+}
+
+fn summary(built: &Built) -> String {
+    let mut rows = vec![["PLATFORM", "LAYER", "SIZE", ""].map(str::to_owned).to_vec()];
+    for layers in built.layers.chunk_by(|one, other| one.platform == other.platform) {
+        for layer in layers {
+            let state = if layer.cached { "cached" } else { "built" };
+            rows.push(vec![layer.platform.to_string(), layer.name.clone(), text::size(layer.size), state.to_owned()]);
+        }
+        rows.push(vec![String::new(), "total".to_owned(), text::size(layers.iter().map(|layer| layer.size).sum())]);
+    }
+    text::table(&rows)
+}
+
+fn describe(built: &Built, name: Option<&Reference>) -> Result<serde_json::Value> {
+    let platform = |variant: &crate::image::Variant| {
+        let layers: Vec<_> = built.layers.iter().filter(|layer| Some(layer.platform) == variant.platform()).collect();
+        let (digest, id) = (variant.descriptor.digest, variant.manifest.config.digest);
+        json!({ "platform": variant.platform(), "digest": digest, "id": id, "size": variant.size(), "layers": layers })
+    };
+    Ok(json!({
+        "digest": built.image.root.digest,
+        "kubernetes": built.kubernetes,
+        "name": name,
+        "tags": built.tags,
+        "moving-tags": built.moving_tags,
+        "platforms": built.image.variants()?.iter().map(platform).collect::<Vec<_>>(),
+    }))
+}

@@ -1,0 +1,67 @@
+//! What the commands share: the cache, the network and the terminal.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use serde::Serialize;
+
+use super::options::Global;
+use super::terminal::Terminal;
+use crate::error::bad_input;
+use crate::image::engine::Engine;
+use crate::image::{Image, archive, layout};
+use crate::lock::Resolver;
+use crate::net::Net;
+use crate::registry::Registries;
+use crate::store::vendor::Vendor;
+use crate::store::{Fetcher, Store};
+
+/// More threads than this would find nothing to do.
+const MOST_JOBS: usize = 64;
+
+pub struct Context {
+    pub fetcher: Arc<Fetcher>,
+    pub registries: Registries,
+    pub terminal: Arc<Terminal>,
+    pub json: bool,
+    pub locked: bool,
+}
+
+impl Context {
+    pub fn new(global: &Global, terminal: &Arc<Terminal>) -> Result<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = global.jobs.map_or(cores, |jobs| jobs.get().into());
+        rayon::ThreadPoolBuilder::new().num_threads(jobs.min(MOST_JOBS)).build_global()?;
+        let net = Net::new(global.net_settings()?, terminal.clone())?;
+        let vendor = global.vendor.as_deref().map(Vendor::open).transpose()?;
+        let fetcher = Arc::new(Fetcher::new(Store::open(&global.cache_dir()?)?, net, terminal.clone(), vendor));
+        let registries = Registries::new(Arc::clone(&fetcher));
+        Ok(Self { fetcher, registries, terminal: Arc::clone(terminal), json: global.json, locked: global.locked })
+    }
+
+    pub fn resolver(&self) -> Resolver<'_> {
+        Resolver { fetcher: &self.fetcher, registries: &self.registries, locked: self.locked }
+    }
+
+    pub fn print(&self, value: &impl Serialize, plain: &str) -> Result<()> {
+        self.terminal.print(value, plain)
+    }
+
+    /// Opens a registry reference, `oci:DIR`, `archive:FILE` or `docker:NAME`.
+    pub fn open_image(&self, written: &str) -> Result<Image> {
+        let store = &self.fetcher.store;
+        let only_image =
+            |blob| archive::read(store, &blob).and_then(layout::only).with_context(|| format!("cannot read {written}"));
+        match written.trim().split_once(':') {
+            Some(("oci", directory)) => layout::read(store, Path::new(directory)),
+            Some(("archive", file)) => only_image(crate::lock::host::import_file(store, Path::new(file))?),
+            Some(("docker", name)) if !name.starts_with("//") => only_image(Engine::find()?.save(store, name)?),
+            _ if Path::new(written).is_dir() && !written.contains(':') => {
+                Err(bad_input!("{written} is a directory; write oci:{written}"))
+            }
+            _ if Path::new(written).is_file() => Err(bad_input!("{written} is a file; write archive:{written}")),
+            _ => self.registries.open(&written.parse().map_err(|error| bad_input!("{error}"))?),
+        }
+    }
+}

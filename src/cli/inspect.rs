@@ -1,0 +1,10 @@
+//! `nodesmith inspect`
+
+use super::{Context, Outcome};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Context, _: &Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("`inspect` is not implemented")
+}

@@ -1,0 +1,61 @@
+//! `nodesmith lock`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::recipes::{Selection, Update};
+use super::{Context, Outcome};
+use crate::error::bad_input;
+use crate::lock::Change;
+use crate::progress::Progress;
+
+/// Pin every input of a recipe in its lock, and print what changed
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  nodesmith lock\n  nodesmith lock node.toml --update runc\n  nodesmith lock --check"
+)]
+pub struct Args {
+    /// A recipe file, a built-in recipe or a Kubernetes version [default: nodesmith.toml]
+    recipe: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Choose pins afresh: all, or those of one component, package or image, or `packages`
+    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with = "check")]
+    update: Option<Vec<String>>,
+    /// Write nothing, and fail if the lock is missing or stale
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
+    let update = match args.update.as_deref() {
+        None => Update::Nothing,
+        Some(_) if context.locked => {
+            return Err(bad_input!("--update changes the lock, which --locked forbids; drop one of them"));
+        }
+        Some([]) => Update::Everything,
+        Some(names) => Update::Named(names),
+    };
+    let targets = args.selection.targets(args.recipe.as_deref())?;
+    let mut results = Vec::new();
+    let mut plain = String::new();
+    for target in &targets {
+        let prepared = target.prepare(context, context.locked || args.check, update)?;
+        for description in prepared.descriptions.iter().filter(|_| !args.check) {
+            context.resolver().inputs(description.platform).validate(description, &prepared.recipe)?;
+        }
+        let changed = prepared.save_lock(context)?;
+        if !changed {
+            context.terminal.note(&format!("{} is up to date", target.lock_path.display()));
+        }
+        let changes = prepared.old.as_ref().map(|old| old.changes_to(&prepared.lock)).unwrap_or_default();
+        if !changes.is_empty() {
+            let heading =
+                if targets.len() > 1 { format!("### {}\n\n", target.lock_path.display()) } else { String::new() };
+            plain += &format!("{heading}{}\n", Change::table(&changes));
+        }
+        results.push(json!({ "lock": target.lock_path.to_string_lossy(), "changed": changed, "changes": changes }));
+    }
+    context.print(&json!({ "locks": results }), plain.trim_end())?;
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,111 @@
+//! The command line: the only code that prints or picks an exit status.
+
+mod build;
+mod cache;
+mod completions;
+mod context;
+mod diff;
+mod doctor;
+mod init;
+mod inspect;
+mod lock;
+mod options;
+mod pin;
+mod pipeline;
+mod publish;
+mod recipes;
+mod release;
+mod schema;
+mod signals;
+mod terminal;
+mod test;
+mod vendor;
+mod verify;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::context::Context;
+use self::options::Global;
+use self::terminal::{ClosedPipe, Terminal};
+use crate::error::BadInput;
+
+/// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them
+#[derive(Parser)]
+#[command(name = "nodesmith", version, max_term_width = 120, after_help = "Example:\n  nodesmith build v1.35.4 --load")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Lock(lock::Args),
+    Build(build::Args),
+    Publish(publish::Args),
+    Verify(verify::Args),
+    Test(test::Args),
+    Doctor(doctor::Args),
+    Inspect(inspect::Args),
+    Diff(diff::Args),
+    Pin(pin::Args),
+    Release(release::Args),
+    Vendor(vendor::Args),
+    Cache(cache::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
+}
+
+/// How a command that ran to its end turned out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    Done,
+    /// It found a fault, and has said so.
+    Fault,
+}
+
+/// Runs the command line of this process.
+pub fn run() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let terminal = Arc::new(Terminal::new(&global));
+    match dispatch(&command, &global, &terminal) {
+        Ok(Outcome::Done) => ExitCode::SUCCESS,
+        Ok(Outcome::Fault) => ExitCode::FAILURE,
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal.error(&error);
+            ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    signals::clean_up_on_interrupt()?;
+    let with_context = |run: &dyn Fn(&Context) -> Result<Outcome>| {
+        let context = Context::new(global, terminal)?;
+        context.fetcher.store.healing(&**terminal, || run(&context))
+    };
+    match command {
+        Command::Init(args) => init::run(terminal, args),
+        Command::Cache(args) => cache::run(terminal, global, args),
+        Command::Schema(_) => schema::run(terminal),
+        Command::Completions(args) => completions::run(terminal, args),
+        Command::Lock(args) => with_context(&|context| lock::run(context, args)),
+        Command::Build(args) => with_context(&|context| build::run(context, args)),
+        Command::Publish(args) => with_context(&|context| publish::run(context, args)),
+        Command::Verify(args) => with_context(&|context| verify::run(context, args)),
+        Command::Test(args) => with_context(&|context| test::run(context, args)),
+        Command::Doctor(args) => with_context(&|context| doctor::run(context, args)),
+        Command::Inspect(args) => with_context(&|context| inspect::run(context, args)),
+        Command::Diff(args) => with_context(&|context| diff::run(context, args)),
+        Command::Pin(args) => with_context(&|context| pin::run(context, args)),
+        Command::Release(args) => with_context(&|context| release::run(context, args)),
+        Command::Vendor(args) => with_context(&|context| vendor::run(context, args)),
+    }
+}

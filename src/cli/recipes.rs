@@ -1,0 +1,176 @@
+//! Finds recipes and their locks, and resolves the one against the other.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use super::Context;
+use crate::check;
+use crate::error::bad_input;
+use crate::image::layer::BUILDER_REVISION;
+use crate::lock::{Description, Lock, Resolver, Stale};
+use crate::platform::Platform;
+use crate::progress::Progress;
+use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Recipe, Release};
+
+/// Which variants of a recipe to work on.
+#[derive(Clone, Default, clap::Args)]
+pub struct Selection {
+    /// Use this Kubernetes version in place of the recipe's; repeat it for several
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    pub kubernetes: Vec<Release>,
+    /// Work on this platform and not on all of the recipe's; repeat it for several
+    #[arg(long, value_name = "PLATFORM", value_delimiter = ',')]
+    pub platform: Vec<Platform>,
+}
+
+/// One recipe at one Kubernetes version.
+#[derive(Clone)]
+pub struct Target {
+    origin: Origin,
+    kubernetes: Option<Release>,
+    pub lock_path: PathBuf,
+    /// Locks to take pins from while this one does not exist, so that the versions of a recipe share their layers.
+    relatives: Vec<PathBuf>,
+    platforms: Vec<Platform>,
+}
+
+/// Which pins to choose afresh.
+#[derive(Clone, Copy)]
+pub enum Update<'a> {
+    Nothing,
+    Everything,
+    Named(&'a [String]),
+}
+
+pub struct Prepared {
+    pub recipe: Recipe,
+    pub descriptions: Vec<Description>,
+    pub old: Option<Lock>,
+    pub lock: Lock,
+    lock_path: PathBuf,
+}
+
+impl Selection {
+    pub fn targets(&self, recipe: Option<&str>) -> Result<Vec<Target>> {
+        let mut platforms = self.platform.clone();
+        platforms.sort();
+        platforms.dedup();
+        let target = |origin: &Origin, kubernetes: Option<&Release>, relatives: Vec<PathBuf>| Target {
+            lock_path: lock_path(origin, kubernetes),
+            origin: origin.clone(),
+            kubernetes: kubernetes.cloned(),
+            relatives,
+            platforms: platforms.clone(),
+        };
+        if recipe.is_none() && !Path::new(DEFAULT_FILE).exists() {
+            if self.kubernetes.is_empty() {
+                return Err(bad_input!(
+                    "there is no {DEFAULT_FILE} here; write one with `nodesmith init`, or name a recipe or a version such as v1.35.4"
+                ));
+            }
+            return Ok(self
+                .kubernetes
+                .iter()
+                .map(|release| target(&Origin::Release(release.clone()), None, Vec::new()))
+                .collect());
+        }
+        let origin =
+            Origin::find(recipe.unwrap_or(DEFAULT_FILE), Path::new("")).map_err(|error| bad_input!("{error}"))?;
+        if self.kubernetes.is_empty() {
+            return Ok(vec![target(&origin, None, Vec::new())]);
+        }
+        let relatives: Vec<PathBuf> = [None]
+            .into_iter()
+            .chain(self.kubernetes.iter().map(Some))
+            .map(|release| lock_path(&origin, release))
+            .collect();
+        Ok(self.kubernetes.iter().map(|release| target(&origin, Some(release), relatives.clone())).collect())
+    }
+}
+
+/// `x.lock` for `x.toml`, and `x.v1.35.4.lock` with `--kubernetes`, so that separate jobs never write one file.
+fn lock_path(origin: &Origin, kubernetes: Option<&Release>) -> PathBuf {
+    let ending = kubernetes.map_or("lock".to_owned(), |release| format!("{release}.lock")).replace('/', "-");
+    match origin {
+        Origin::File(path) if path.extension().is_some_and(|extension| extension == "toml") => {
+            path.with_extension(ending)
+        }
+        Origin::File(path) => path.with_added_extension(ending),
+        _ => PathBuf::from(format!("{}.{ending}", origin.name().replace('/', "-"))),
+    }
+}
+
+impl Target {
+    pub fn name(&self) -> String {
+        self.kubernetes
+            .as_ref()
+            .map_or(self.origin.name(), |release| format!("{} --kubernetes {release}", self.origin.name()))
+    }
+
+    fn load(&self, lock: Option<&Lock>) -> Result<Loaded> {
+        let frozen = lock.and_then(|lock| lock.inherited.as_ref());
+        recipe::load(
+            &self.origin,
+            &recipe::Options { kubernetes: self.kubernetes.as_ref(), frozen, rule_ids: &check::rule_ids() },
+        )
+    }
+
+    /// Resolves the recipe. Nothing is written until [`Prepared::save_lock`].
+    pub fn prepare(&self, context: &Context, locked: bool, update: Update) -> Result<Prepared> {
+        let old = match (Lock::read(&self.lock_path), update) {
+            (Err(_), Update::Everything) => None,
+            (read, _) => read?,
+        };
+        let relative = || self.relatives.iter().find_map(|path| Lock::read(path).ok()?);
+        let kept = match (update, old.clone().or_else(relative)) {
+            (Update::Everything, _) | (_, None) => Lock::empty(),
+            (Update::Nothing, Some(lock)) => lock,
+            (Update::Named(names), Some(lock)) => {
+                let current = self.load(None)?.inherited;
+                names.iter().try_fold(lock, |lock, name| lock.without(name.trim(), current.as_ref()))?
+            }
+        };
+        let loaded = self.load(Some(&kept))?;
+        let (lock_name, command) = (self.lock_path.display(), format!("nodesmith lock {}", self.name()));
+        if locked && old.is_none() {
+            return Err(anyhow!("the lock {lock_name} is missing; run `{command}` and commit it"));
+        }
+
+        let wanted = if self.platforms.is_empty() { &loaded.recipe.platforms } else { &self.platforms };
+        let resolved = Resolver { locked, ..context.resolver() }.resolve(&loaded, wanted, &kept).map_err(|error| {
+            match error.downcast_ref() {
+                Some(Stale(reason)) => {
+                    anyhow!("the lock {lock_name} is stale:\n  {reason}\nRun `{command}` and commit it")
+                }
+                None => error,
+            }
+        })?;
+        if let Some(revision) =
+            old.as_ref().map(|old| old.builder_revision).filter(|revision| *revision != BUILDER_REVISION)
+        {
+            context.terminal.warn(&format!(
+                "{lock_name} was written by builder revision {revision}, and this is revision {BUILDER_REVISION}, so the digest may differ; gate it with --expect"
+            ));
+        }
+        Ok(Prepared {
+            recipe: loaded.recipe,
+            descriptions: resolved.descriptions,
+            old,
+            lock: resolved.lock,
+            lock_path: self.lock_path.clone(),
+        })
+    }
+}
+
+impl Prepared {
+    /// Writes the lock if it changed, and says whether it did.
+    pub fn save_lock(&self, context: &Context) -> Result<bool> {
+        let changed = self.old.as_ref() != Some(&self.lock);
+        if changed {
+            self.lock.write(&self.lock_path)?;
+            context.terminal.note(&format!("Wrote {}", self.lock_path.display()));
+        }
+        Ok(changed)
+    }
+}

@@ -1,0 +1,52 @@
+//! `nodesmith vendor`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::recipes::{Selection, Update};
+use super::{Context, Outcome, pipeline};
+use crate::progress::Progress;
+use crate::store::vendor::Vendor;
+use crate::text;
+
+/// Copy every input of some recipes to a directory, for building without a network
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  nodesmith vendor node.toml --out vendor\n  nodesmith build node.toml --vendor vendor --offline"
+)]
+pub struct Args {
+    /// Recipe files, built-in recipes or Kubernetes versions [default: nodesmith.toml]
+    recipes: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// A new or empty directory, or a vendor directory to add to
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
+    let recipes: Vec<Option<&str>> =
+        if args.recipes.is_empty() { vec![None] } else { args.recipes.iter().map(|recipe| Some(&**recipe)).collect() };
+    let targets =
+        recipes.into_iter().map(|recipe| args.selection.targets(recipe)).collect::<Result<Vec<_>>>()?.concat();
+    let vendor = Vendor::open_or_create(&args.out)?;
+    for target in targets {
+        let prepared = target.prepare(context, context.locked, Update::Nothing)?;
+        // What a build asks the fetcher for is, by definition, what it needs.
+        pipeline::assemble(context, &prepared.descriptions)?;
+        prepared.save_lock(context)?;
+    }
+    let inputs = context.fetcher.obtained();
+    vendor.add(&context.fetcher.store, &inputs)?;
+    let size: u64 = inputs.values().map(|blob| blob.size).sum();
+    let directory = args.out.to_string_lossy();
+    context.terminal.note(&format!(
+        "{directory} has {} inputs, {}\nNext: nodesmith build --vendor {directory} --offline",
+        inputs.len(),
+        text::size(size)
+    ));
+    context.print(&json!({ "directory": directory, "inputs": inputs.len(), "size": size }), "")?;
+    Ok(Outcome::Done)
+}

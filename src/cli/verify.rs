@@ -1,0 +1,10 @@
+//! `nodesmith verify`
+
+use super::{Context, Outcome};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Context, _: &Args) -> anyhow::Result<Outcome> {
+    anyhow::bail!("`verify` is not implemented")
+}

@@ -1,0 +1,171 @@
+//! What makes a tree a node: turns a description into layers of files.
+
+mod components;
+mod containerd;
+mod overlay;
+mod pack;
+mod preloads;
+mod settings;
+
+use anyhow::{Context, Result};
+
+pub use self::pack::{PackedLayer, index, pack};
+use crate::debian::{self, Deb, Package};
+use crate::image::spec::{Config, Container};
+use crate::image::{Image, Variant};
+use crate::lock::description::{self, Role};
+use crate::lock::{Description, Inputs};
+pub use crate::preloaded::images as preloads;
+use crate::tree::{Listing, Tree};
+use crate::{parallel, text};
+
+const SEARCH_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// A user's file of this size goes in a layer of its own kind, so that editing a small one uploads little.
+const LARGE_FILE: u64 = 256 << 10;
+
+/// One platform's image, before anything is compressed.
+pub struct Node {
+    pub description: Description,
+    pub base: Option<(Image, Variant)>,
+    /// The layers above the base's, lowest first.
+    pub layers: Vec<(&'static str, Listing)>,
+    pub tree: Tree,
+    /// Lists only the base's layers.
+    pub config: Config,
+}
+
+/// A tree that is changed step by step, each step becoming a layer.
+struct Stack<'a> {
+    tree: Tree,
+    lower: Tree,
+    layers: Vec<(&'static str, Listing)>,
+    removed: &'a [String],
+}
+
+impl Stack<'_> {
+    /// Removes before it cuts: deleting a file in a later layer would save nothing.
+    fn cut(&mut self, name: &'static str) -> Result<()> {
+        self.remove_unwanted();
+        self.cut_as_it_is(name)
+    }
+
+    fn remove_unwanted(&mut self) {
+        for path in self.removed {
+            self.tree.remove(path);
+        }
+    }
+
+    fn cut_as_it_is(&mut self, name: &'static str) -> Result<()> {
+        let changes = self.tree.changes_since(&self.lower)?;
+        if !changes.is_empty() {
+            self.layers.push((name, changes));
+            self.lower = self.tree.clone();
+        }
+        Ok(())
+    }
+}
+
+pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
+    let base = description.base.image.as_ref().map(|reference| inputs.image(reference)).transpose()?;
+    let lower =
+        base.as_ref().map_or_else(|| Ok(Tree::new(&inputs.fetcher.store)), |(image, variant)| image.tree(variant))?;
+    for key in description.base.repositories.iter().filter_map(|repository| repository.key) {
+        inputs.local("a repository's key", &key)?;
+    }
+
+    // Unpacking the server tarball is the longest step that cannot be split, so all else runs beside it.
+    let ((components, images), ((default_debs, extra_debs), files)) = parallel::join(
+        || parallel::join(|| components::open(inputs, description), || preloads::open(inputs, description)),
+        || {
+            let debs = (
+                open_packages(inputs, &description.base.packages)?,
+                open_packages(inputs, &description.base.extra_packages)?,
+            );
+            Ok((debs, inputs.placed(&description.files)?))
+        },
+    )?;
+
+    let mut stack = Stack { tree: lower.clone(), lower, layers: Vec::new(), removed: &description.remove.paths };
+    if base.is_some() {
+        debian::remove(&mut stack.tree, &description.remove.packages)?;
+        preloads::remove_outdated(&mut stack.tree, description)?;
+    } else {
+        debian::unpack(&mut stack.tree, &default_debs)?;
+        stack.cut("os")?;
+    }
+    if !extra_debs.is_empty() {
+        debian::unpack(&mut stack.tree, &extra_debs)?;
+        stack.cut("packages")?;
+    }
+    // From the least to the most often changed, since an engine reuses a layer only if all below it are the same too.
+    components::install(&mut stack.tree, &components, |name| !matches!(name, "kubernetes" | "iptables"))?;
+    stack.cut("runtime")?;
+    preloads::install(&mut stack.tree, &images, Role::System)?;
+    stack.cut("system images")?;
+    components::install(&mut stack.tree, &components, |name| name == "kubernetes")?;
+    stack.cut("kubernetes")?;
+    preloads::install(&mut stack.tree, &images, Role::Kubernetes)?;
+    stack.cut("kubernetes images")?;
+    preloads::install(&mut stack.tree, &images, Role::Extra)?;
+    stack.cut("extra images")?;
+    let mut large = files.clone();
+    large.retain(|(_, entry)| entry.as_file().is_some_and(|file| file.blob.size >= LARGE_FILE));
+    if !large.is_empty() {
+        place(&mut stack.tree, &large)?;
+        stack.cut_as_it_is("large files")?;
+    }
+
+    let debs: Vec<Deb> = default_debs.into_iter().chain(extra_debs).collect();
+    if !debs.is_empty() {
+        debian::configure(&mut stack.tree, &debs, &description.base.repositories)?;
+    }
+    components::install(&mut stack.tree, &components, |name| name == "iptables")?;
+    settings::apply(&mut stack.tree, description)?;
+    stack.remove_unwanted();
+    place(&mut stack.tree, &files)?;
+    settings::switch_units(&mut stack.tree, &description.systemd)?;
+    debian::refresh_loader_cache(&mut stack.tree)?;
+    stack.tree.write(description::PATH, serde_json::to_vec_pretty(description)?, 0o644)?;
+    stack.cut_as_it_is("configuration")?;
+
+    let config = config(description, base.as_ref().map(|(_, variant)| &variant.config));
+    Ok(Node { description: description.clone(), base, layers: stack.layers, tree: stack.tree, config })
+}
+
+fn open_packages(inputs: Inputs, packages: &[Package]) -> Result<Vec<Deb>> {
+    parallel::map(packages, |package| debian::open(inputs.fetcher, package))
+}
+
+fn place(tree: &mut Tree, files: &Listing) -> Result<()> {
+    for (path, entry) in files {
+        if !entry.is_directory() && tree.entry(path).is_some_and(|old| old.is_directory()) {
+            let inside = text::list(tree.children(path).take(3).map(|(path, _)| path));
+            return Err(crate::error::bad_input!(
+                "{path} is a directory in the image ({inside}); name a file in it, or list it in `remove.paths`"
+            ));
+        }
+        tree.insert(path, entry.clone()).context("cannot add the recipe's files")?;
+    }
+    Ok(())
+}
+
+fn config(description: &Description, base: Option<&Config>) -> Config {
+    let mut config = base.cloned().unwrap_or_else(|| Config {
+        platform: description.platform.into(),
+        container: Container {
+            entrypoint: ["/usr/local/bin/entrypoint", "/sbin/init"].map(str::to_owned).into(),
+            env: [SEARCH_PATH, "container=docker"].map(str::to_owned).into(),
+            // What systemd takes as the order to halt.
+            stop_signal: "SIGRTMIN+3".to_owned(),
+            ..Container::default()
+        },
+        ..Config::default()
+    });
+    config.created = Some(description.image.created.as_deref().unwrap_or(pack::CREATED).to_owned());
+    config.container.labels.extend(description.image.labels.clone());
+    for (name, value) in &description.image.env {
+        config.container.env.retain(|old| old.split('=').next() != Some(name));
+        config.container.env.push(format!("{name}={value}"));
+    }
+    config
+}

@@ -1,0 +1,186 @@
+//! Pulls, reads or assembles the preloaded images, and lays them into the node.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{SEARCH_PATH, open_packages, pack, place, settings};
+use crate::debian::{self, Package};
+use crate::digest::{Blob, Digest};
+use crate::image::spec::{Config, Container, Descriptor, Manifest, MediaTypes};
+use crate::image::{Compression, Image, archive, layer, layout};
+use crate::lock::description::{File, Origin, Preload, Role};
+use crate::lock::upstream::UPSTREAM;
+use crate::lock::{Description, Inputs};
+use crate::tree::decompress::Format;
+use crate::tree::{Tree, path};
+use crate::{parallel, preloaded, text};
+
+/// zstd is several times faster than the gzip around it would be, and smaller, and leaves a node less to copy at boot.
+const COMPRESSION: Compression = Compression::Zstd;
+/// When a node imports an image that kubeadm does not ask for: one of a manifest, and one of the user's.
+const ADD_ON_URGENCY: u8 = 30;
+const EXTRA_URGENCY: u8 = 50;
+
+pub struct Opened<'a> {
+    preload: &'a Preload,
+    root: Descriptor,
+    /// The indexes, and all of this platform's image.
+    blobs: Vec<Blob>,
+}
+
+pub fn open<'a>(inputs: Inputs, description: &'a Description) -> Result<Vec<Opened<'a>>> {
+    let preloads: Vec<&Preload> = description.preloads.iter().collect();
+    parallel::map(&preloads, |&preload| {
+        let open = || {
+            let image = image(inputs, description, preload)?;
+            let variant = image.variant(inputs.platform)?;
+            let indexes = image.manifests()?.into_iter().filter(Descriptor::is_index);
+            let descriptors: Vec<Descriptor> =
+                indexes.chain([variant.descriptor, variant.manifest.config]).chain(variant.manifest.layers).collect();
+            let blobs = descriptors.iter().map(|descriptor| image.blob(descriptor)).collect::<Result<_>>()?;
+            anyhow::Ok(Opened { preload, root: image.root, blobs })
+        };
+        open().with_context(|| format!("cannot preload {}", text::list(preload.names.first())))
+    })
+}
+
+fn image(inputs: Inputs, description: &Description, preload: &Preload) -> Result<Image> {
+    let store = &inputs.fetcher.store;
+    match &preload.origin {
+        Origin::Registry(reference) => inputs.registries.open(reference),
+        Origin::Archive { input, image: digest } => {
+            let image =
+                archive::read(store, &inputs.blob(input)?)?.into_iter().find(|image| image.root.digest == *digest);
+            let image = image.ok_or_else(|| anyhow!("{} does not hold {digest}", input.name()))?;
+            // A pod may name the image by its digest, which must then stay.
+            if preload.names.iter().any(|name| name.digest.is_some()) { Ok(image) } else { compressed(inputs, &image) }
+        }
+        Origin::Release { member } => {
+            let kubernetes = description.components.get("kubernetes").context("the description has no Kubernetes")?;
+            let tree = inputs.component_tree("kubernetes", kubernetes)?;
+            let images = match tree.follow(member).map(|entry| entry.as_file()) {
+                Some(Some(saved)) => archive::read(store, &saved.blob)?,
+                Some(None) => return layout::only(layout::read_from_tree(&tree, member)?),
+                None => {
+                    return Err(anyhow!(
+                        "{} has no member `{}`; check the source",
+                        kubernetes.source.input.name(),
+                        &member[1..]
+                    ));
+                }
+            };
+            compressed(inputs, &layout::only(images)?)
+        }
+        Origin::Assembled { packages, files, container } => {
+            assemble(inputs, description, preload, packages, files, container)
+        }
+    }
+}
+
+/// The platform's image with its plain layers compressed. Its config, and so its ID, stays the same.
+fn compressed(inputs: Inputs, image: &Image) -> Result<Image> {
+    let (store, family) = (image.store(), MediaTypes::Oci);
+    let manifest = image.variant(inputs.platform)?.manifest;
+    let compress = |descriptor: &Descriptor| match image.blob(descriptor)? {
+        blob if Format::of(&store.head(&blob)?) == Format::Plain => {
+            Ok(layer::compress(store, &blob, COMPRESSION)?.describe(family))
+        }
+        blob => layer::describe(store, blob, family),
+    };
+    let layers = manifest.layers.iter().map(compress).collect::<Result<_>>()?;
+    let manifest = Manifest::new(family, Descriptor::new(family.config(), image.blob(&manifest.config)?), layers);
+    Ok(Image::stored(store, Descriptor::of_document(store, family.manifest(), &manifest)?))
+}
+
+fn assemble(
+    inputs: Inputs,
+    description: &Description,
+    preload: &Preload,
+    packages: &[Package],
+    files: &[File],
+    container: &Container,
+) -> Result<Image> {
+    let (store, family) = (&inputs.fetcher.store, MediaTypes::Oci);
+    // The packages get a layer of their own, which images with the same packages then share.
+    let empty = Tree::new(store);
+    let mut with_packages = empty.clone();
+    if !packages.is_empty() {
+        debian::unpack_bare(&mut with_packages, &open_packages(inputs, packages)?)?;
+    }
+    let mut with_files = with_packages.clone();
+    // A pod that writes rules must choose the backend that the node chose.
+    if packages.iter().any(|package| package.name == "iptables") && with_files.exists("/bin/sh") {
+        settings::install_iptables_wrapper(&mut with_files, description.iptables_backend.as_deref())?;
+    }
+    place(&mut with_files, &inputs.placed(files)?)?;
+
+    let mut config = Config {
+        created: Some(pack::CREATED.to_owned()),
+        platform: inputs.platform.into(),
+        container: container.clone(),
+        ..Config::default()
+    };
+    if !container.env.iter().any(|variable| variable.starts_with("PATH=")) {
+        config.container.env.insert(0, SEARCH_PATH.to_owned());
+    }
+    let mut layers = Vec::new();
+    for listing in [with_packages.changes_since(&empty)?, with_files.changes_since(&with_packages)?] {
+        if listing.is_empty() {
+            continue;
+        }
+        let (packed, cached) =
+            layer::pack(store, &*inputs.fetcher.progress, &text::list(preload.names.first()), &listing, COMPRESSION)?;
+        if !cached {
+            layer::remember_contents(store, &packed, listing)?;
+        }
+        config.rootfs.diff_ids.push(packed.plain.digest);
+        layers.push(packed.describe(family));
+    }
+    let manifest = Manifest::new(family, Descriptor::of_document(store, family.config(), &config)?, layers);
+    Ok(Image::stored(store, Descriptor::of_document(store, family.manifest(), &manifest)?))
+}
+
+pub fn install(tree: &mut Tree, images: &[Opened], role: Role) -> Result<()> {
+    for Opened { preload, root, blobs } in images.iter().filter(|image| image.preload.role == role) {
+        let directory = directory_of(preload).context("a preload has no name")?;
+        layout::write_to_tree(
+            tree,
+            &directory,
+            preload.names.iter().map(|name| layout::named(root, name)).collect(),
+            blobs,
+        )?;
+        let names: String = preload.names.iter().map(|name| format!("{name}\n")).collect();
+        tree.write(&path::join(&directory, preloaded::NAMES), names, 0o644)?;
+    }
+    Ok(())
+}
+
+/// `URGENCY-NAME-HASH`: a node imports the directories in order, and the hash tells equal short names apart.
+fn directory_of(preload: &Preload) -> Option<String> {
+    let name = preload.names.first()?;
+    let of_kubeadm = UPSTREAM.images.values().find(|image| image.repository == name.repository);
+    let urgency = if preload.role == Role::Extra {
+        EXTRA_URGENCY
+    } else {
+        of_kubeadm.map_or(ADD_ON_URGENCY, |image| image.urgency)
+    };
+    let hash: String = Digest::of(name.to_string().as_bytes()).hex().chars().take(12).collect();
+    Some(format!("{}/{urgency}-{}-{hash}", preloaded::DIRECTORY, path::name(&name.repository.path)))
+}
+
+/// Removes the base image's preloads that the recipe removes or replaces, and those of a Kubernetes that it replaces.
+pub fn remove_outdated(tree: &mut Tree, description: &Description) -> Result<()> {
+    let mut replaced: BTreeSet<_> = description.preloads.iter().filter_map(|preload| preload.names.first()).collect();
+    if let (Some(old), Some(new)) = (&description.base.kubernetes, &description.kubernetes) {
+        replaced.extend(old.images.values().filter(|name| !new.images.values().any(|kept| kept == *name)));
+    }
+    for (directory, names) in preloaded::directories(tree)? {
+        if names.iter().any(|name| {
+            replaced.contains(name) || description.remove.preload.iter().any(|removed| removed.covers(name))
+        }) {
+            tree.remove(&directory);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Writes the node's own files and the recipe's settings.
+
+use anyhow::{Context, Result};
+
+use super::{containerd, overlay};
+use crate::digest::Digest;
+use crate::lock::Description;
+use crate::recipe::model::Systemd;
+use crate::tree::Tree;
+use crate::{debian, embedded};
+
+const WRAPPER: &str = "/usr/sbin/iptables-wrapper";
+const BACKEND: &str = "/etc/nodesmith/iptables-backend";
+const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
+
+pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
+    let backend = description.iptables_backend.as_deref();
+    let has_own_wrapper = description.components.contains_key("iptables");
+    if description.base.image.is_none() {
+        overlay::apply(tree, "rootfs")?;
+        tree.write("/LICENSES/nodesmith/LICENSE", embedded::APACHE_LICENSE, 0o644)?;
+        if !has_own_wrapper {
+            install_iptables_wrapper(tree, None)?;
+        }
+    }
+    if has_own_wrapper {
+        select_wrapper(tree)?;
+    }
+    if backend.is_some() || (has_own_wrapper && !tree.exists(BACKEND)) {
+        write_backend(tree, backend)?;
+    }
+    overlay::apply(tree, "first-boot")?;
+    // A foreign base has its own unit for the snapshotter.
+    let is_foreign = description.base.image.is_some() && description.base.components.is_empty();
+    if description.components.contains_key("fuse-snapshotter") && !is_foreign {
+        overlay::apply(tree, "fuse")?;
+    }
+
+    if let Some(kubernetes) = &description.kubernetes {
+        tree.write("/kind/version", kubernetes.version.to_string(), 0o644)?;
+    }
+    for (file, manifest) in [("default-cni.yaml", &description.network), ("default-storage.yaml", &description.storage)]
+    {
+        let Some(manifest) = manifest else { continue };
+        tree.write(&format!("/kind/manifests/{file}"), &manifest.text, 0o644)?;
+        if manifest.built_in.as_deref() == Some("routes") {
+            overlay::apply(tree, "routes")?;
+        }
+    }
+    for pem in &description.base.certificates {
+        // Named by content, so that a recipe on top of this image cannot overwrite it by chance.
+        let hash: String = Digest::of(pem.as_bytes()).hex().chars().take(16).collect();
+        debian::trust(tree, &format!("nodesmith-{hash}"), pem)?;
+    }
+    containerd::configure(tree, description)?;
+
+    let sysctls = description.sysctl.iter().map(|(name, value)| format!("{name} = {value}\n"));
+    append(tree, "/etc/sysctl.d/99-recipe.conf", "", sysctls.collect())?;
+    let variables = description
+        .image
+        .env
+        .iter()
+        .map(|(name, value)| format!("DefaultEnvironment=\"{name}={}\"\n", escape(value, "").replace('%', "%%")));
+    append(tree, "/etc/systemd/system.conf.d/90-recipe.conf", "[Manager]\n", variables.collect())?;
+    if !description.kubelet_flags.is_empty() {
+        let defaults = tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default();
+        tree.write(KUBELET_DEFAULTS, with_kubelet_flags(&defaults, &description.kubelet_flags), 0o644)?;
+    }
+    Ok(())
+}
+
+pub fn install_iptables_wrapper(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
+    tree.write(WRAPPER, embedded::IPTABLES_WRAPPER, 0o755)?;
+    write_backend(tree, backend)?;
+    select_wrapper(tree)
+}
+
+fn write_backend(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
+    tree.write(BACKEND, format!("{}\n", backend.unwrap_or("auto")), 0o644)
+}
+
+fn select_wrapper(tree: &mut Tree) -> Result<()> {
+    for name in ["iptables", "ip6tables"] {
+        debian::select_alternative(
+            tree,
+            name,
+            WRAPPER,
+            &[(&format!("{name}-restore"), WRAPPER), (&format!("{name}-save"), WRAPPER)],
+        )?;
+    }
+    Ok(())
+}
+
+/// Comes after the recipe's files, which may hold the units.
+pub fn switch_units(tree: &mut Tree, systemd: &Systemd) -> Result<()> {
+    if !systemd.enable.is_empty() {
+        // A unit may come from a package that is only installed at first boot.
+        let before = debian::with_deferred(tree)?;
+        let mut after = before.clone();
+        for unit in &systemd.enable {
+            debian::enable_unit(&mut after, unit).with_context(|| format!("cannot enable {unit}"))?;
+        }
+        tree.apply(&after.changes_since(&before)?)?;
+    }
+    systemd.mask.iter().try_for_each(|unit| debian::mask_unit(tree, unit))
+}
+
+/// Adds to a file that a base image of ours may have already.
+fn append(tree: &mut Tree, path: &str, header: &str, lines: String) -> Result<()> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    tree.write(path, tree.read_text(path)?.unwrap_or_else(|| header.to_owned()) + &lines, 0o644)
+}
+
+/// Escapes text for the inside of double quotes.
+fn escape(text: &str, also: &str) -> String {
+    let escaped = |letter: char| {
+        (letter == '"' || letter == '\\' || also.contains(letter)).then_some('\\').into_iter().chain([letter])
+    };
+    text.chars().flat_map(escaped).collect()
+}
+
+/// systemd unquotes the value twice: when it reads the file, and when it splits the variable into arguments.
+fn with_kubelet_flags(defaults: &str, flags: &[String]) -> String {
+    const KEY: &str = "KUBELET_EXTRA_ARGS=";
+    let in_file = |text: &str| escape(text, "$`");
+    let old = defaults.lines().filter_map(|line| line.trim().strip_prefix(KEY)).next_back().map(|value| {
+        let within = |quote: char| value.strip_prefix(quote)?.strip_suffix(quote);
+        within('"').map_or_else(|| in_file(within('\'').unwrap_or(value)), str::to_owned)
+    });
+    let argument = |flag: &String| {
+        if flag.contains([' ', '"', '\'', '\\']) { format!("\"{}\"", escape(flag, "")) } else { flag.clone() }
+    };
+    let arguments: Vec<String> = old.into_iter().chain(flags.iter().map(|flag| in_file(&argument(flag)))).collect();
+    let others: String =
+        defaults.lines().filter(|line| !line.trim().starts_with(KEY)).map(|line| format!("{line}\n")).collect();
+    format!("{others}{KEY}\"{}\"\n", arguments.join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kubelet_flags_join_the_old_ones_and_stay_single_arguments() {
+        let flags = ["--v=4".to_owned(), "--label=a \"$b\"".to_owned()];
+        let expected = "A=b\nKUBELET_EXTRA_ARGS=\"--old=1 --v=4 \\\"--label=a \\\\\\\"\\$b\\\\\\\"\\\"\"\n";
+        assert_eq!(with_kubelet_flags("KUBELET_EXTRA_ARGS=--old=1\nA=b\n", &flags), expected);
+    }
+}

@@ -1,0 +1,1 @@
+//! Release files, pins and SBOMs.
