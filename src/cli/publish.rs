@@ -1,10 +1,226 @@
 //! `nodesmith publish`
 
-use super::{Context, Outcome};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Context as _, Result, bail};
+use serde_json::json;
+
+use super::recipes::{Selection, Target};
+use super::{Context, Outcome, pipeline};
+use crate::check::{self, Subject};
+use crate::digest::{Blob, Digest};
+use crate::error::bad_input;
+use crate::image::{Image, Repository};
+use crate::progress::Progress;
+use crate::recipe::{Release, Version, tags};
+use crate::registry::Destination;
+use crate::release::file::{Facts, ReleaseFile};
+use crate::release::publish::{self, Candidate, Plan};
+use crate::release::{inventory, pin};
+use crate::text;
+
+/// Build recipes or take finished images, push them, and print each repository:tag@digest
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  nodesmith publish v1.34.toml v1.35.toml --to ghcr.io/acme/node --release release.json
+  nodesmith publish oci:out/image --to ghcr.io/acme/node --tag '{kubernetes}' --moving-tag '{minor}'")]
+pub struct Args {
+    /// Recipes, and images: oci:DIR, archive:FILE, docker:NAME or a reference [default: nodesmith.toml]
+    #[arg(value_name = "RECIPE|IMAGE")]
+    sources: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Push to this repository; repeat it for several
+    #[arg(long, value_name = "REPOSITORY", required = true)]
+    to: Vec<String>,
+    /// A tag in place of all of the recipe's; may hold {kubernetes}, {minor} and {digest}
+    #[arg(long, value_name = "TAG")]
+    tag: Vec<String>,
+    /// The same, for a tag that may move
+    #[arg(long, value_name = "TAG")]
+    moving_tag: Vec<String>,
+    /// Record what was published in this JSON file
+    #[arg(long, value_name = "FILE")]
+    release: Option<PathBuf>,
+    /// Fail, and push nothing, unless the image has this digest
+    #[arg(long, value_name = "DIGEST")]
+    expect: Option<Digest>,
+    /// Move a tag that points to another image
+    #[arg(long)]
+    force: bool,
+    /// Say what would be pushed, and push nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Attach no SBOM
+    #[arg(long)]
+    no_sbom: bool,
+}
 
-pub fn run(_: &Context, _: &Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`publish` is not implemented")
+enum Source<'a> {
+    Recipe(Box<Target>),
+    Image(&'a str),
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
+    let (sources, destinations) = (sources(args)?, destinations(context, args)?);
+    if args.expect.is_some() && sources.len() > 1 {
+        return Err(bad_input!("--expect stands for one image; publish one at a time"));
+    }
+    for template in args.tag.iter().chain(&args.moving_tag) {
+        tags::check(template).map_err(|error| bad_input!("{error}"))?;
+    }
+    // A file that cannot be updated must show before anything is pushed.
+    args.release.as_deref().map(ReleaseFile::read_or_new).transpose()?;
+
+    let early = if args.dry_run || args.expect.is_some() { &[] } else { &destinations[..] };
+    let candidates: Vec<Candidate> = publish::uploading_early(early, |on_packed| {
+        sources.iter().map(|source| candidate(context, args, source, on_packed)).collect()
+    })?;
+    let mut plan = Plan::new(&candidates, &destinations, args.force)?;
+    if !args.dry_run {
+        plan.carry_out(!args.no_sbom)?;
+        if let Some(path) = &args.release {
+            ReleaseFile::update(path, |_| Ok(plan.steps.iter().map(|step| step.entry.clone()).collect()))?;
+        }
+    }
+    report(context, &plan, &destinations, args.dry_run)
+}
+
+fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
+    let recipes =
+        |recipe| args.selection.targets(recipe).map(|all| all.into_iter().map(|it| Source::Recipe(it.into())));
+    if args.sources.is_empty() {
+        return Ok(recipes(None)?.collect());
+    }
+    let mut sources = Vec::new();
+    for written in &args.sources {
+        if !names_an_image(written) {
+            sources.extend(recipes(Some(written))?);
+        } else if args.selection.kubernetes.is_empty() && args.selection.platform.is_empty() {
+            sources.push(Source::Image(written));
+        } else {
+            return Err(bad_input!(
+                "{written} is an image, which is published as it is; drop --kubernetes and --platform"
+            ));
+        }
+    }
+    Ok(sources)
+}
+
+fn names_an_image(written: &str) -> bool {
+    let path = Path::new(written);
+    let is_recipe = path.is_file() || written.ends_with(".toml") || written.parse::<Release>().is_ok();
+    !is_recipe && written.contains([':', '/']) && (path.is_dir() || !written.starts_with(['.', '/']))
+}
+
+/// Not parsed by clap, whose error would repeat a password that was typed into the name.
+fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
+    let repositories = args.to.iter().map(|written| match written.parse::<Repository>() {
+        // `ghcr.io` would otherwise be a repository in Docker Hub's library.
+        Ok(_) if !written.trim().trim_end_matches('/').trim_start_matches("https://").contains('/') => {
+            Err(bad_input!("`{written}` is no repository; write a registry and a path, as in ghcr.io/acme/node"))
+        }
+        parsed => parsed.map_err(|error| bad_input!("{error}")),
+    });
+    let mut repositories = repositories.collect::<Result<Vec<_>>>()?;
+    let mut seen = BTreeSet::new();
+    repositories.retain(|repository| seen.insert(repository.clone()));
+    Ok(repositories.iter().map(|repository| context.registries.destination(repository)).collect())
+}
+
+fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Candidate> {
+    let (image, own_tags, kubernetes) = match source {
+        Source::Recipe(target) => {
+            let built = pipeline::build(context, target, on_packed)?;
+            pipeline::expect(&built.image.root.digest, args.expect.as_ref())?;
+            (built.image, Some((built.tags, built.moving_tags)), built.kubernetes)
+        }
+        Source::Image(written) => {
+            let image = context.open_image(written)?;
+            pipeline::expect(&image.root.digest, args.expect.as_ref())?;
+            let kubernetes = inventory::kubernetes_of(&image).with_context(|| format!("cannot read {written}"))?;
+            (image, None, kubernetes)
+        }
+    };
+    let expand = |templates: &[String]| {
+        let tags = templates.iter().map(|template| tags::expand(template, kubernetes.as_ref(), &image.root.digest));
+        tags.collect::<Result<Vec<_>>>().map_err(|error| bad_input!("{error}"))
+    };
+    let overridden = !(args.tag.is_empty() && args.moving_tag.is_empty());
+    let (tags, moving_tags) = match own_tags {
+        _ if overridden => (expand(&args.tag)?, expand(&args.moving_tag)?),
+        Some(own) => own,
+        None => (vec![default_tag(&image, kubernetes.as_ref())?], Vec::new()),
+    };
+    let all_tags = [&tags[..], &moving_tags].concat();
+    if let Source::Image(written) = source {
+        run_checks(context, &image, &all_tags).with_context(|| format!("cannot publish {written}"))?;
+    } else if overridden && all_tags.iter().any(|tag| kubernetes.as_ref().is_some_and(|it| pin::contradicts(tag, it))) {
+        // The build's checks saw only the recipe's tags.
+        run_checks(context, &image, &all_tags).context("cannot publish under these tags")?;
+    }
+    // The rest takes reading the image's files.
+    let wanted = args.release.is_some() || context.json;
+    let facts = if wanted { inventory::facts(&image)? } else { Facts { kubernetes, ..Facts::default() } };
+    Ok(Candidate { image, tags, moving_tags, facts })
+}
+
+fn default_tag(image: &Image, kubernetes: Option<&Version>) -> Result<String> {
+    let own = image.names.iter().find_map(|name| name.tag.clone());
+    own.or(kubernetes.map(Version::tag))
+        .ok_or_else(|| bad_input!("the image has neither a tag nor a Kubernetes version; give it a --tag"))
+}
+
+fn run_checks(context: &Context, image: &Image, tags: &[String]) -> Result<()> {
+    let variants = image.variants()?;
+    if variants.is_empty() {
+        bail!("it holds no Linux image");
+    }
+    let mut sound = true;
+    for variant in &variants {
+        let platform = variant.platform().context("it is not for a Linux platform that nodesmith knows")?;
+        for finding in check::run(&Subject { platform, tree: &image.tree(variant)?, config: &variant.config, tags })? {
+            context.terminal.alert(&finding.to_string());
+            sound &= !finding.is_error();
+        }
+    }
+    if !sound {
+        bail!("the image failed its checks; fix the errors above, or accept one by its id in `check.allow`");
+    }
+    Ok(())
+}
+
+fn report(context: &Context, plan: &Plan, destinations: &[Destination], dry_run: bool) -> Result<Outcome> {
+    let mut repositories = Vec::new();
+    for destination in destinations {
+        let (repository, sent) = (destination.repository(), destination.transfers());
+        let mut result = json!(sent);
+        result["repository"] = json!(repository);
+        if dry_run {
+            let missing = plan.missing(destination)?;
+            let bytes = missing.iter().fold(0, |sum: u64, blob| sum.saturating_add(blob.size));
+            context.terminal.note(&format!("{repository} lacks {} blobs ({})", missing.len(), text::size(bytes)));
+            (result["missing-blobs"], result["missing-bytes"]) = (json!(missing.len()), json!(bytes));
+        } else {
+            let (uploaded, size, mounted) = (sent.uploaded_blobs, text::size(sent.uploaded_bytes), sent.mounted_blobs);
+            context.terminal.note(&format!("{repository}: uploaded {uploaded} blobs ({size}), mounted {mounted}"));
+        }
+        repositories.push(result);
+    }
+    for step in plan.steps.iter().filter(|step| !step.is_done()) {
+        let verb = if dry_run { "Would move" } else { "Moved" };
+        step.previous
+            .inspect(|previous| context.terminal.note(&format!("{verb} {} from {previous}", step.entry.name())));
+    }
+    if dry_run {
+        context.terminal.note("This was a dry run: nothing was pushed");
+    } else if let Some(node) = plan.steps.iter().map(|step| &step.entry).find(|entry| entry.facts.kubernetes.is_some())
+    {
+        let reference = &node.reference;
+        context.terminal.note(&format!("Next: kind create cluster --image {reference}"));
+    }
+    let references: String = plan.steps.iter().map(|step| format!("{}\n", step.entry.reference)).collect();
+    context.print(&json!({ "dry-run": dry_run, "images": plan.steps, "repositories": repositories }), &references)?;
+    Ok(Outcome::Done)
 }

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::client::{Access, Client};
-pub use self::push::{Destination, Transfers};
+pub use self::push::Destination;
 pub use self::referrers::Attachment;
 use crate::image::Repository;
 use crate::store::Fetcher;

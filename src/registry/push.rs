@@ -26,7 +26,7 @@ pub struct Destination {
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "kebab-case")]
 pub struct Transfers {
     pub uploaded_blobs: u64,
     pub uploaded_bytes: u64,

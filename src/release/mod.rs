@@ -1,1 +1,11 @@
-//! Release files, pins and SBOMs.
+//! Publishing a set of images, and what people need afterwards: the release file, pins, notes, diffs and SBOMs.
+
+pub mod changes;
+pub mod file;
+pub mod inventory;
+mod markdown;
+mod mentions;
+pub mod notes;
+pub mod pin;
+pub mod publish;
+pub mod sbom;

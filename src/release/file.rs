@@ -1,0 +1,165 @@
+//! The release file: what each published tag held when it was published.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::digest::Digest;
+use crate::files;
+use crate::image::{Reference, Repository};
+use crate::recipe::Version;
+
+/// Raised only when an older reader would misunderstand a file. New fields do not raise it.
+const VERSION: u64 = 1;
+
+/// Fields of a newer nodesmith, or of the user, which an update keeps.
+type Unknown = BTreeMap<String, Value>;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReleaseFile {
+    version: u64,
+    pub images: Vec<Entry>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// One tag in one repository.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Entry {
+    pub reference: Reference,
+    pub digest: Digest,
+    #[serde(default)]
+    pub moving: bool,
+    #[serde(flatten)]
+    pub facts: Facts,
+}
+
+/// What is true of an image under any name.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Facts {
+    pub kubernetes: Option<Version>,
+    pub oldest_kind: Option<String>,
+    /// The versions that all platforms share.
+    pub components: BTreeMap<String, String>,
+    pub platforms: BTreeMap<String, PlatformFacts>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlatformFacts {
+    pub digest: Digest,
+    /// The bytes that a pull transfers.
+    pub size: u64,
+    /// The versions that another platform does not share.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub components: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Entry {
+    pub fn name(&self) -> Reference {
+        Reference { digest: None, ..self.reference.clone() }
+    }
+
+    /// Of two claims to one tag, the one that stands: a moving tag goes to the newer Kubernetes.
+    pub fn prevailing(self, other: Self) -> Result<Self> {
+        if self.digest == other.digest {
+            return Ok(if self.moving { other } else { self });
+        }
+        if !(self.moving && other.moving) || self.facts.kubernetes == other.facts.kubernetes {
+            bail!("two images claim {}: {} and {}; give each a tag of its own", self.name(), self.digest, other.digest);
+        }
+        Ok(if self.facts.kubernetes > other.facts.kubernetes { self } else { other })
+    }
+}
+
+/// One entry for each tag, in the order of first mention.
+pub fn settle(claims: impl IntoIterator<Item = Entry>) -> Result<Vec<Entry>> {
+    let mut settled: Vec<Entry> = Vec::new();
+    for claim in claims {
+        match settled.iter_mut().find(|entry| entry.name() == claim.name()) {
+            Some(entry) => *entry = entry.clone().prevailing(claim)?,
+            None => settled.push(claim),
+        }
+    }
+    Ok(settled)
+}
+
+impl ReleaseFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?)
+            .with_context(|| format!("cannot use {} as a release file", path.display()))
+    }
+
+    /// A file that is absent or empty has no images yet.
+    pub fn read_or_new(path: &Path) -> Result<Self> {
+        if path.exists() { Self::read(path) } else { Self::parse("") }
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        if text.trim().is_empty() {
+            return Ok(Self { version: VERSION, images: Vec::new(), unknown: Unknown::new() });
+        }
+        match serde_json::from_str::<Value>(text)?.get("version").and_then(Value::as_u64) {
+            Some(VERSION) => {}
+            Some(other) => bail!("it has format {other}, and this nodesmith reads {VERSION}; upgrade nodesmith"),
+            None => bail!("it has no `version`; `nodesmith publish --release FILE` writes such a file"),
+        }
+        let file: Self = serde_json::from_str(text)?;
+        for entry in &file.images {
+            if entry.reference.tag.is_none() || entry.reference.digest != Some(entry.digest) {
+                bail!("the reference {} lacks a tag or the digest {}; publish it again", entry.reference, entry.digest);
+            }
+        }
+        settle(file.images.iter().cloned())?;
+        Ok(file)
+    }
+
+    pub fn find(&self, name: &Reference) -> Option<&Entry> {
+        self.images.iter().find(|entry| entry.name() == *name)
+    }
+
+    pub fn repositories(&self) -> impl Iterator<Item = &Repository> {
+        self.images.iter().map(|entry| &entry.reference.repository)
+    }
+
+    /// Puts in the entries that `changes` returns, each in place of any for the same tag.
+    pub fn update(path: &Path, changes: impl FnOnce(&Self) -> Result<Vec<Entry>>) -> Result<Self> {
+        let directory = files::directory_of(path);
+        fs_err::create_dir_all(&directory)?;
+        // The file is replaced, and so cannot carry a lock. Where its directory cannot either, go without.
+        let turn = fs_err::File::open(&directory)?;
+        let _ = turn.file().lock();
+
+        let old = Self::read_or_new(path)?;
+        let mut file = old.clone();
+        for mut entry in changes(&old)? {
+            if let Some(same) = old.find(&entry.name()).filter(|same| same.digest == entry.digest) {
+                entry.facts.unknown.extend(same.facts.unknown.clone());
+            }
+            file.images.retain(|other| other.name() != entry.name());
+            file.images.push(entry);
+        }
+        file.images.sort_by_cached_key(|entry| {
+            (std::cmp::Reverse(entry.facts.kubernetes.clone()), entry.moving, entry.name())
+        });
+        if file != old || !path.exists() {
+            files::replace(path, format!("{}\n", serde_json::to_string_pretty(&file)?).as_bytes())?;
+        }
+        Ok(file)
+    }
+
+    /// Adds what each of `parts` changed. A job may have started from a copy of the file, so what a part only repeats
+    /// never undoes another's change.
+    pub fn merge(path: &Path, parts: Vec<Self>) -> Result<Self> {
+        let entries = parts.into_iter().flat_map(|part| part.images);
+        Self::update(path, |old| settle(entries.filter(|entry| !old.images.contains(entry))))
+    }
+}

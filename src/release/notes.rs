@@ -1,0 +1,44 @@
+//! Release notes in Markdown, from a release file alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::file::{Entry, ReleaseFile};
+use super::markdown;
+use crate::text;
+
+pub fn notes(release: &ReleaseFile) -> String {
+    let mut seen = BTreeSet::new();
+    let images = release.images.iter().filter(|entry| seen.insert(entry.digest));
+    images.map(|image| section(release, image)).collect::<Vec<_>>().join("\n")
+}
+
+fn section(release: &ReleaseFile, image: &Entry) -> String {
+    let facts = &image.facts;
+    let kind = facts.kubernetes.as_ref().map_or("Base image".to_owned(), |version| format!("Kubernetes {version}"));
+    let mut text = format!("## {kind} (`{}`)\n\n", image.reference.tag.as_deref().unwrap_or_default());
+    for entry in release.images.iter().filter(|entry| entry.digest == image.digest) {
+        text += &format!("- `{}`{}\n", entry.reference, if entry.moving { " (this tag moves)" } else { "" });
+    }
+    if facts.kubernetes.is_some() {
+        text += &format!("\n```sh\nkind create cluster --image {}\n```\n", image.reference);
+    }
+    if let Some(oldest) = &facts.oldest_kind {
+        text += &format!("\nNeeds kind {oldest} or later.\n");
+    }
+
+    let platforms = (facts.platforms.iter())
+        .map(|(name, platform)| [name.clone(), format!("`{}`", platform.digest), text::size(platform.size)]);
+    text += &markdown::table(["Platform", "Digest", "Download"], platforms);
+
+    let mut versions: BTreeMap<&String, Vec<String>> =
+        facts.components.iter().map(|(name, version)| (name, vec![version.clone()])).collect();
+    for (platform, own) in &facts.platforms {
+        for (name, version) in &own.components {
+            versions.entry(name).or_default().push(format!("{version} ({platform})"));
+        }
+    }
+    text + &markdown::table(
+        ["Component", "Version"],
+        versions.iter().map(|(name, all)| [(*name).clone(), all.join(", ")]),
+    )
+}

@@ -1,0 +1,173 @@
+//! An SPDX 2.3 document for one platform. It derives from the image alone, so one image has one SBOM.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::inventory::{Component, Inventory, Package, Preload};
+use crate::digest::{Checksum, Digest};
+use crate::image::Variant;
+use crate::registry::Attachment;
+use crate::tree::CONSTANT_TIME;
+
+pub const ATTACHMENT: Attachment = Attachment { media_type: "application/spdx+json", file_name: "nodesmith.spdx.json" };
+
+const DOCUMENT: &str = "SPDXRef-DOCUMENT";
+const IMAGE: &str = "SPDXRef-image";
+const UNKNOWN: &str = "NOASSERTION";
+
+/// The Go modules under which vulnerability databases know the components.
+const MODULES: &str = include_str!("modules.toml");
+
+pub fn render(variant: &Variant, inventory: &Inventory) -> Result<String> {
+    let digest = variant.descriptor.digest;
+    let modules: toml::Table = MODULES.parse()?;
+    let mut contents = Vec::new();
+    contents.extend(inventory.components.iter().map(|it| component(it, &modules, inventory)));
+    contents.extend(inventory.preloads.iter().map(preload));
+    contents.extend(inventory.packages.iter().map(|it| package(it, inventory)));
+
+    let relationship =
+        |from, kind, to: &Value| json!({"spdxElementId": from, "relationshipType": kind, "relatedSpdxElement": to});
+    let mut relationships = vec![relationship(DOCUMENT, "DESCRIBES", &IMAGE.into())];
+    relationships.extend(contents.iter().map(|element| relationship(IMAGE, "CONTAINS", &element["SPDXID"])));
+
+    let arch = &variant.config.platform.architecture;
+    let image = Element {
+        id: IMAGE.to_owned(),
+        name: "node",
+        version: Some(digest.to_string()),
+        purpose: "CONTAINER",
+        purl: purl("oci/node", Some(&digest.to_string()), &[("arch", Some(arch))]),
+        ..Element::default()
+    };
+    contents.insert(0, image.to_json(Some(digest.into())));
+
+    let stated = variant.config.created.as_ref().and_then(|time| time.parse().ok());
+    let created: jiff::Timestamp = stated.map_or_else(|| jiff::Timestamp::from_second(CONSTANT_TIME as i64), Ok)?;
+    let tool = concat!("nodesmith-", env!("CARGO_PKG_VERSION"));
+    let document = json!({
+        "spdxVersion": "SPDX-2.3",
+        "dataLicense": "CC0-1.0",
+        "SPDXID": DOCUMENT,
+        "name": format!("node image {digest} (linux/{arch})"),
+        "documentNamespace": format!("https://spdx.org/spdxdocs/{tool}-{}", digest.hex()),
+        "creationInfo": {"created": format!("{created:.0}"), "creators": [format!("Tool: {tool}")]},
+        "packages": contents,
+        "relationships": relationships,
+    });
+    Ok(format!("{document:#}\n"))
+}
+
+#[derive(Default)]
+struct Element<'a> {
+    id: String,
+    name: &'a str,
+    version: Option<String>,
+    purpose: &'a str,
+    url: Option<&'a str>,
+    purl: String,
+}
+
+impl Element<'_> {
+    fn to_json(&self, checksum: Option<Checksum>) -> Value {
+        let mut element = json!({
+            "SPDXID": self.id,
+            "name": self.name,
+            "downloadLocation": self.url.unwrap_or(UNKNOWN),
+            "filesAnalyzed": false,
+            "primaryPackagePurpose": self.purpose,
+            "externalRefs": [{"referenceCategory": "PACKAGE-MANAGER", "referenceType": "purl", "referenceLocator": self.purl}],
+        });
+        if let Some(version) = &self.version {
+            element["versionInfo"] = json!(version);
+        }
+        if let Some(checksum) = checksum {
+            element["checksums"] =
+                json!([{"algorithm": checksum.algorithm().to_uppercase(), "checksumValue": checksum.hex()}]);
+        }
+        element
+    }
+}
+
+fn component(component: &Component, modules: &toml::Table, inventory: &Inventory) -> Value {
+    let (name, version) = (&component.name, component.version.clone());
+    let purl = match (&component.package, modules.get(name).and_then(toml::Value::as_str), &version) {
+        // A distribution's build has that distribution's fixes.
+        (Some(package), ..) => debian_purl(package, inventory),
+        (None, Some(module), Some(version)) => {
+            let version = version.trim_start_matches('v');
+            // From version 2, Go puts the major version in a module's path.
+            let major = version.split('.').next().filter(|major| !matches!(*major, "0" | "1"));
+            let path = format!("golang/{module}{}", major.map(|major| format!("/v{major}")).unwrap_or_default());
+            purl(&path, Some(&format!("v{version}")), &[])
+        }
+        _ => purl(&format!("generic/{}", encoded(name)), version.as_deref(), &[]),
+    };
+    let url = component.url.as_deref();
+    Element { id: id("component", name, ""), name, version, purpose: "APPLICATION", url, purl }
+        .to_json(component.checksum)
+}
+
+fn preload(preload: &Preload) -> Value {
+    let (repository, tag) = (preload.name.repository.to_string(), preload.name.tag.clone());
+    let short = repository.rsplit('/').next().unwrap_or_default();
+    let digest = preload.digest.to_string();
+    let purl =
+        purl(&format!("oci/{short}"), Some(&digest), &[("repository_url", Some(&repository)), ("tag", tag.as_ref())]);
+    let id = id("preload", &preload.name.to_string(), &digest);
+    Element { id, name: &repository, version: tag, purpose: "CONTAINER", url: None, purl }
+        .to_json(Some(preload.digest.into()))
+}
+
+fn package(package: &Package, inventory: &Inventory) -> Value {
+    let (name, version) = (&package.name, Some(package.version.clone()));
+    let (id, purl) = (id("package", name, &package.architecture), debian_purl(package, inventory));
+    Element { id, name, version, purpose: "INSTALL", url: None, purl }.to_json(package.checksum.map(Checksum::from))
+}
+
+fn debian_purl(package: &Package, inventory: &Inventory) -> String {
+    let distribution = inventory.distribution.as_ref();
+    let vendor = distribution.and_then(|name| name.split('-').next()).unwrap_or("debian");
+    // Advisories name source packages.
+    let qualifiers =
+        [("arch", Some(&package.architecture)), ("distro", distribution), ("upstream", package.source.as_ref())];
+    purl(&format!("deb/{}/{}", encoded(vendor), encoded(&package.name)), Some(&package.version), &qualifiers)
+}
+
+/// `qualifiers` must be sorted.
+fn purl(path: &str, version: Option<&str>, qualifiers: &[(&str, Option<&String>)]) -> String {
+    let version = version.map(|version| format!("@{}", encoded(version))).unwrap_or_default();
+    let pairs = qualifiers.iter().filter_map(|(key, value)| Some(format!("{key}={}", encoded((*value)?))));
+    let query = pairs.collect::<Vec<_>>().join("&");
+    format!("pkg:{path}{version}{}{query}", if query.is_empty() { "" } else { "?" })
+}
+
+fn encoded(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_~:".contains(&byte);
+    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+}
+
+/// An id may hold only letters, digits, `.` and `-`, so a hash keeps `libstdc++` apart from `libstdc--`.
+fn id(kind: &str, name: &str, detail: &str) -> String {
+    let hash: String = Digest::of(format!("{name} {detail}").as_bytes()).hex().chars().take(8).collect();
+    format!("SPDXRef-{kind}-{}-{hash}", name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_purl_escapes_what_debian_allows() {
+        let package = Package {
+            name: "libstdc++6".to_owned(),
+            version: "1:14.2~rc1-1+b1".to_owned(),
+            architecture: "amd64".to_owned(),
+            source: Some("gcc-14".to_owned()),
+            checksum: None,
+        };
+        let inventory = Inventory { distribution: Some("debian-13".to_owned()), ..Inventory::default() };
+        let expected = "pkg:deb/debian/libstdc%2B%2B6@1:14.2~rc1-1%2Bb1?arch=amd64&distro=debian-13&upstream=gcc-14";
+        assert_eq!(debian_purl(&package, &inventory), expected);
+    }
+}
