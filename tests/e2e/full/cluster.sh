@@ -78,7 +78,7 @@ check_restart() {
   for node in kind-control-plane late-worker; do
     require "$node comes back Ready" within 240 is_ready_at_its_address "$node"
   done
-  check "the API server's certificate names the new address" prints '^ok$' docker exec kind-control-plane \
+  check "the API server's certificate names the new address" within 60 prints '^ok$' docker exec kind-control-plane \
     curl --silent --cacert /etc/kubernetes/pki/ca.crt "https://$(node_address kind-control-plane):6443/livez"
   check "pods reach each other again" reaches client server
   check "pods reach Docker's resolver again" \

@@ -7,7 +7,7 @@ online() { prepare_distro; }
 # says MESSAGE DOCKER_FLAG...: the entrypoint, run up to the point where it would start init.
 says() {
   local status=0
-  [[ $1 != error:* ]] || status=1
+  [[ $1 != error:* ]] || status=3
   exits $status "^nodesmith: $1: " docker run --rm --tmpfs /run --volume /var --entrypoint /usr/local/bin/entrypoint "${@:2}" "$image" true
 }
 

@@ -27,6 +27,8 @@ begin_tests() {
   umask 022
   SCRATCH=$(mktemp -d /var/tmp/nodesmith-e2e.XXXXXX)
   trap end_tests EXIT
+  # With a handler, the shell lets the sandbox finish its own clean-up first.
+  trap 'exit 130' INT TERM
   chmod 755 "$SCRATCH"
   install -D "$program" "$SCRATCH/bin/nodesmith"
   touch "$SCRATCH/results"

@@ -16,6 +16,7 @@ sandbox() {
 enter_sandbox() {
   SERVERS=()
   trap leave_sandbox EXIT
+  trap 'exit 130' INT TERM
   unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY
   export KUBECONFIG=$SCRATCH/kubeconfig DOCKER_CONFIG=$SCRATCH/docker-config DOCKER_HOST=unix://$SCRATCH/docker.sock
   export KIND_EXPERIMENTAL_PROVIDER=docker
@@ -30,9 +31,10 @@ leave_sandbox() {
   wait
 }
 
-# serve NAME COMMAND...: in the background until the sandbox ends.
+# serve NAME COMMAND...: in the background until the sandbox ends. Ctrl-C must not reach it, or Docker would be
+# gone before its containers.
 serve() {
-  "${@:2}" &>"$SCRATCH/$1.log" &
+  setsid "${@:2}" &>"$SCRATCH/$1.log" &
   SERVERS+=($!)
 }
 
