@@ -20,7 +20,7 @@ pub const INDEX: &str = "index.json";
 const BLOBS: &str = "blobs/sha256";
 /// containerd and Docker take an image's name from the first; podman and skopeo from the second.
 const CONTAINERD_NAME: &str = "io.containerd.image.name";
-const OCI_NAME: &str = "org.opencontainers.image.ref.name";
+const OCI_NAME: &str = oci_spec::image::ANNOTATION_REF_NAME;
 
 pub fn blob_name(digest: &Digest) -> String {
     format!("{BLOBS}/{}", digest.hex())

@@ -1,6 +1,7 @@
 //! Names of images in registries.
 
 use std::fmt;
+use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, anyhow, bail};
@@ -8,6 +9,8 @@ use anyhow::{Error, Result, anyhow, bail};
 use crate::digest::Digest;
 use crate::net::redact;
 use crate::text;
+
+const DOCKER_HUB: &str = "docker.io";
 
 /// `registry/path`, spelled out in full: `nginx` is `docker.io/library/nginx`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +27,34 @@ pub struct Reference {
 }
 
 impl Repository {
+    /// `oci-spec` does this with a regular expression whose compilation alone takes a tenth of a cached build.
+    fn spell_out(name: &str) -> Option<Self> {
+        let (registry, path) = match name.split_once('/') {
+            Some(("index.docker.io", path)) => (DOCKER_HUB, path),
+            Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
+            _ => (DOCKER_HUB, name),
+        };
+        let is_word = |word: &str, signs: &[char]| {
+            let inside = word
+                .chars()
+                .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || signs.contains(&letter));
+            inside && !word.is_empty() && !word.starts_with(signs) && !word.ends_with(signs) && !word.contains("..")
+        };
+        let registry = registry.to_ascii_lowercase();
+        let host = registry
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(&*registry, |(host, _)| host);
+        let is_address = host
+            .strip_prefix('[')
+            .and_then(|host| host.strip_suffix(']'))
+            .is_some_and(|host| host.parse::<Ipv6Addr>().is_ok());
+        let valid =
+            (is_address || is_word(host, &['.', '-'])) && path.split('/').all(|part| is_word(part, &['.', '_', '-']));
+        let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+        (valid && name.len() <= 255).then(|| Self { registry, path: format!("{library}{path}") })
+    }
+
     pub fn tagged(&self, tag: &str) -> Reference {
         Reference { repository: self.clone(), tag: Some(tag.to_owned()), digest: None }
     }
@@ -80,12 +111,11 @@ impl FromStr for Reference {
             _ => (named, None),
         };
         tag.map(check_tag).transpose()?;
-        let parsed: oci_spec::distribution::Reference = name.parse().map_err(|_| {
+        let repository = Repository::spell_out(name).ok_or_else(|| {
             anyhow!(
                 "`{written}` is not an image name; write it as registry.example/path:tag, with the path in lower case"
             )
         })?;
-        let repository = Repository { registry: parsed.registry().to_owned(), path: parsed.repository().to_owned() };
         Ok(Self { repository, tag: tag.map(str::to_owned), digest })
     }
 }

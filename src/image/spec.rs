@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use oci_spec::image::MediaType;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -29,21 +30,21 @@ impl MediaTypes {
 
     pub fn index(self) -> &'static str {
         match self {
-            Self::Oci => "application/vnd.oci.image.index.v1+json",
+            Self::Oci => MediaType::ImageIndex.as_ref(),
             Self::Docker => "application/vnd.docker.distribution.manifest.list.v2+json",
         }
     }
 
     pub fn manifest(self) -> &'static str {
         match self {
-            Self::Oci => "application/vnd.oci.image.manifest.v1+json",
+            Self::Oci => MediaType::ImageManifest.as_ref(),
             Self::Docker => "application/vnd.docker.distribution.manifest.v2+json",
         }
     }
 
     pub fn config(self) -> &'static str {
         match self {
-            Self::Oci => "application/vnd.oci.image.config.v1+json",
+            Self::Oci => MediaType::ImageConfig.as_ref(),
             Self::Docker => "application/vnd.docker.container.image.v1+json",
         }
     }

@@ -190,7 +190,7 @@ fn copy_limited(body: impl Read, writer: &mut impl Write) -> Result<()> {
 }
 
 #[derive(Debug)]
-struct WrongChecksum {
+pub struct WrongChecksum {
     expected: Checksum,
     found: Checksum,
     source: String,

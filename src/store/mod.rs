@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 pub use self::blob::{BlobReader, BlobWriter};
-pub use self::fetch::Fetcher;
+pub use self::fetch::{Fetcher, WrongChecksum};
 pub use self::upkeep::{Prune, Usage, prune, usage};
 use crate::digest::{Blob, Digest, Hashing};
 use crate::files;
