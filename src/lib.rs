@@ -11,6 +11,7 @@ mod files;
 mod image;
 mod interrupt;
 mod lock;
+mod manifest;
 mod net;
 mod node;
 mod parallel;
@@ -23,5 +24,6 @@ mod release;
 mod store;
 mod text;
 mod tree;
+mod yaml;
 
 pub use self::cli::run;

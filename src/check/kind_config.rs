@@ -7,15 +7,15 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Finding;
 use super::containerd::{self, CONFIG, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI, is_at_or_below};
 use super::knowledge::KIND;
 use super::node::Node;
 use super::patch::{self, Operation};
 use super::preloads::{self, Need};
-use super::{Finding, yaml};
 use crate::error::bad_input;
 use crate::tree::path;
-use crate::{files, text};
+use crate::{files, text, yaml};
 
 const SOCKET: &str = "/run/containerd/containerd.sock";
 const KUBEADM_GROUP: &str = "kubeadm.k8s.io";

@@ -14,15 +14,15 @@ mod node;
 mod patch;
 mod preloads;
 mod programs;
+pub mod rebuild;
 mod release;
 mod units;
 mod versions;
-mod yaml;
 
 use anyhow::Result;
 
 pub use self::finding::{Finding, Severity, rule_ids};
-pub use self::integrity::open_platforms;
+pub use self::integrity::{Opened, open_platforms};
 pub use self::kind_config::KindConfig;
 pub use self::knowledge::OldestKind;
 use self::node::Node;
@@ -44,11 +44,11 @@ pub struct Subject<'a> {
 
 /// What is wrong with an image, worst first, less the rules that its recipe allows.
 pub fn run(subject: &Subject) -> Result<Vec<Finding>> {
-    run_for_cluster(subject, None)
+    run_with(subject, None, false)
 }
 
-/// Like [`run`], and also what a cluster's configuration would break.
-pub fn run_for_cluster(subject: &Subject, cluster: Option<&KindConfig>) -> Result<Vec<Finding>> {
+/// Like [`run`], and also what a cluster's configuration would break. If `strict`, the recipe allows nothing.
+pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -> Result<Vec<Finding>> {
     let mut findings: Vec<Finding> = (subject.tree.children(WAITING_PACKAGES))
         .filter(|(path, _)| path.ends_with(".deb"))
         .map(|(path, _)| {
@@ -63,7 +63,7 @@ pub fn run_for_cluster(subject: &Subject, cluster: Option<&KindConfig>) -> Resul
     let (of_files, of_preloads) =
         parallel::join(|| check_files(&node, subject.tags, cluster), || preloads::check(&node))?;
     findings.extend(of_files.into_iter().chain(of_preloads));
-    findings.retain(|finding| !node.declared.allow.contains(&finding.id));
+    findings.retain(|finding| strict || !node.declared.allow.contains(&finding.id));
     findings.iter_mut().for_each(|finding| finding.platform = Some(subject.platform));
     findings.sort();
     findings.dedup();

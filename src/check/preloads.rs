@@ -11,9 +11,8 @@ use crate::image::spec::Descriptor;
 use crate::image::{Image, Reference, Variant, layout};
 use crate::platform::Platform;
 use crate::tree::{Tree, path};
-use crate::{parallel, text};
+use crate::{parallel, preloaded, text};
 
-const PRELOADS: &str = "/usr/share/nodesmith/preload";
 /// Where `kind build node-image` leaves the names of its images.
 const CONTAINERD_DATABASE: &str = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";
 /// Results are remembered under this name, so it changes with the rules that `inspect` applies.
@@ -51,7 +50,11 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
                 .unchecked("boot the image with `nodesmith test`"),
         ),
     }
-    needs.extend(manifests::images(node.tree)?.into_iter().map(|(file, name)| Need::other(file, "the manifest", name)));
+    needs.extend(
+        manifests::images(node.tree)?
+            .into_iter()
+            .map(|(file, name)| Need::other(file, "the manifest", name.to_string())),
+    );
     findings.extend(unmet(node.tree, &images, needs));
     Ok(findings)
 }
@@ -83,7 +86,7 @@ type Preload<'a> = (&'a str, Image);
 
 fn read(tree: &Tree) -> Result<(Vec<Preload<'_>>, Vec<Finding>)> {
     let (mut images, mut findings) = (Vec::new(), Vec::new());
-    for (directory, _) in tree.children(PRELOADS) {
+    for (directory, _) in tree.children(preloaded::DIRECTORY) {
         // Read apart, so that a damaged cache is not taken for a damaged image.
         tree.read(&path::join(directory, layout::INDEX))?;
         match layout::read_from_tree(tree, directory) {

@@ -1,10 +1,45 @@
 //! `nodesmith doctor`
 
-use super::{Context, Outcome};
+use std::io;
+use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+
+use super::Outcome;
+use super::terminal::Terminal;
+use crate::cluster::doctor::Doctor;
+use crate::error::bad_input;
+
+/// Explain why a cluster failed, from its logs
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Examples:\n  kind export logs logs; nodesmith doctor logs\n  docker logs kind-control-plane 2>&1 | nodesmith doctor -"
+)]
+pub struct Args {
+    /// A directory from `kind export logs`, a file, or - for standard input
+    #[arg(required = true)]
+    logs: Vec<PathBuf>,
+}
 
-pub fn run(_: &Context, _: &Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`doctor` is not implemented")
+pub fn run(terminal: &Terminal, args: &Args) -> Result<Outcome> {
+    let mut doctor = Doctor::new()?;
+    for path in &args.logs {
+        if path == Path::new("-") {
+            doctor.read("standard input", io::stdin().lock())?;
+        } else if path.exists() {
+            doctor.read_path(path)?;
+        } else {
+            return Err(bad_input!(
+                "{} does not exist; `kind export logs DIR` writes a cluster's logs",
+                path.display()
+            ));
+        }
+    }
+    let diagnosis = doctor.diagnosis();
+    let mut text = diagnosis.to_string();
+    if diagnosis.cause.is_none() {
+        text += "The fullest logs come from `kind create cluster --retain` and then `kind export logs`.";
+    }
+    terminal.print(&diagnosis, &text)?;
+    Ok(if diagnosis.shows_failure() { Outcome::Fault } else { Outcome::Done })
 }

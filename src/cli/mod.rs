@@ -101,7 +101,7 @@ fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Res
         Command::Publish(args) => with_context(&|context| publish::run(context, args)),
         Command::Verify(args) => with_context(&|context| verify::run(context, args)),
         Command::Test(args) => with_context(&|context| test::run(context, args)),
-        Command::Doctor(args) => with_context(&|context| doctor::run(context, args)),
+        Command::Doctor(args) => doctor::run(terminal, args),
         Command::Inspect(args) => with_context(&|context| inspect::run(context, args)),
         Command::Diff(args) => with_context(&|context| diff::run(context, args)),
         Command::Pin(args) => with_context(&|context| pin::run(context, args)),

@@ -216,7 +216,6 @@ impl fmt::Display for Diagnosis {
                 "The cause is not known: none of the {} lines shows a failure that nodesmith knows.",
                 self.lines
             )?;
-            writeln!(f, "The fullest logs come from `kind create cluster --retain` and then `kind export logs`.")?;
         } else if self.cause.is_none() {
             writeln!(f, "The cause is not known: the logs show a failure, but not why.")?;
         }

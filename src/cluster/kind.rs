@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::doctor::Doctor;
-use super::engine::{Engine, PROVIDER_VARIABLE};
 use super::process::{self, Running};
 use crate::files;
+use crate::image::engine::{Engine, PROVIDER_VARIABLE};
 use crate::interrupt::Cleanup;
 use crate::progress::Progress;
 
@@ -40,23 +40,34 @@ struct Kind {
     scratch: PathBuf,
 }
 
-pub fn version() -> Result<String> {
-    let printed = process::output(&mut process::command("kind", ["version"]))
-        .context("`nodesmith test` needs kind on the PATH")?;
-    Ok(printed.split_whitespace().nth(1).unwrap_or_default().to_owned())
+/// The user's container engine and kind, both seen to work.
+pub struct Tools {
+    pub engine: Engine,
+    pub kind_version: String,
+}
+
+impl Tools {
+    pub fn find() -> Result<Self> {
+        let engine = Engine::find()?;
+        process::output(&mut process::command(&engine.program, ["ps", "--quiet"]))
+            .context("the container engine does not answer; start it")?;
+        let printed = process::output(&mut process::command("kind", ["version"]))
+            .context("`nodesmith test` needs kind on the PATH")?;
+        Ok(Self { engine, kind_version: printed.split_whitespace().nth(1).unwrap_or_default().to_owned() })
+    }
 }
 
 impl Kind {
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = process::command("kind", arguments);
-        command.args(["--name", &self.name]).env(PROVIDER_VARIABLE, &self.engine.name);
+        command.args(["--name", &self.name]).env(PROVIDER_VARIABLE, &self.engine.program);
         command.env("KUBECONFIG", self.scratch.join("kubeconfig"));
         command
     }
 
-    /// Lists the cluster's containers, less those that have another of kind's roles than `role`.
+    /// Lists the cluster's containers, or those of one role.
     fn list(&self, role: Option<&str>) -> Command {
-        let mut command = self.engine.command(&["ps", "--all", "--format", "{{.Names}}"]);
+        let mut command = process::command(&self.engine.program, ["ps", "--all", "--format", "{{.Names}}"]);
         command.args(["--filter", &format!("label=io.x-k8s.kind.cluster={}", self.name)]);
         command.args(role.iter().flat_map(|role| ["--filter".to_owned(), format!("label=io.x-k8s.kind.role={role}")]));
         command
@@ -100,8 +111,8 @@ impl Cluster {
         })
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.kind.engine
+    pub fn exec(&self, node: &str, command: &[&str]) -> Result<String> {
+        process::output(process::command(&self.kind.engine.program, ["exec", "--privileged", node]).args(command))
     }
 
     pub fn create(&mut self, image: &str, config: Option<&Path>) -> Result<()> {
@@ -161,8 +172,7 @@ impl Cluster {
         }
         for node in self.nodes()? {
             // A node that is not up yet has no journal to show.
-            let news =
-                self.engine().exec(&node, &["journalctl", "--output=cat", "--cursor-file=/run/nodesmith-test.cursor"]);
+            let news = self.exec(&node, &["journalctl", "--output=cat", "--cursor-file=/run/nodesmith-test.cursor"]);
             self.doctor.read(&node, news.unwrap_or_default().as_bytes())?;
         }
         self.last_watched = Instant::now();

@@ -40,7 +40,7 @@ struct Api(String);
 impl Api {
     fn kubectl(&self, cluster: &Cluster, arguments: &[&str]) -> Result<String> {
         let kubectl = ["kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--request-timeout=30s"];
-        cluster.engine().exec(&self.0, &[&kubectl, arguments].concat())
+        cluster.exec(&self.0, &[&kubectl, arguments].concat())
     }
 
     fn list(&self, cluster: &Cluster, arguments: &[&str]) -> Result<Vec<Value>> {
@@ -51,7 +51,7 @@ impl Api {
 
     fn apply(&self, cluster: &Cluster, object: &Value) -> Result<()> {
         let script = r#"printf %s "$0" | kubectl --kubeconfig=/etc/kubernetes/admin.conf apply "$1" --filename=-"#;
-        cluster.engine().exec(&self.0, &["sh", "-c", script, &object.to_string(), NAMESPACE]).map(drop)
+        cluster.exec(&self.0, &["sh", "-c", script, &object.to_string(), NAMESPACE]).map(drop)
     }
 
     /// The pods with a label, once there are some and all are ready.
@@ -87,7 +87,7 @@ impl<'a> Probes<'a> {
     /// False for an image that leaves the pod network to its user.
     pub fn has_pod_network(&self) -> Result<bool> {
         let script = "test -e /usr/lib/nodesmith/routes && echo DaemonSet || cat /kind/manifests/default-cni.yaml";
-        Ok(self.cluster.engine().exec(&self.api.0, &["sh", "-c", script])?.contains("DaemonSet"))
+        Ok(self.cluster.exec(&self.api.0, &["sh", "-c", script])?.contains("DaemonSet"))
     }
 
     pub fn has_several_nodes(&self) -> bool {
@@ -132,7 +132,7 @@ impl<'a> Probes<'a> {
     fn pause_image(&self) -> Result<String> {
         let sandboxes =
             ["ctr", "--namespace=k8s.io", "containers", "list", r#"labels."io.cri-containerd.kind"==sandbox"#];
-        let listed = self.cluster.engine().exec(&self.api.0, &sandboxes)?;
+        let listed = self.cluster.exec(&self.api.0, &sandboxes)?;
         let image = listed.lines().skip(1).find_map(|row| row.split_whitespace().nth(1));
         image.map(str::to_owned).context("containerd lists no sandbox")
     }
@@ -177,7 +177,7 @@ impl<'a> Probes<'a> {
     fn ask_each_pod(&mut self, command: &[&str], expected: &str) -> Result<()> {
         for Probe { node, container } in &self.pods {
             self.cluster.eventually(|cluster| {
-                let answer = cluster.engine().exec(node, &[&["sh", "-c", AS_POD, "sh", container], command].concat());
+                let answer = cluster.exec(node, &[&["sh", "-c", AS_POD, "sh", container], command].concat());
                 let answer =
                     answer.with_context(|| format!("a pod on {node} gets no answer to `{}`", command.join(" ")))?;
                 ensure!(

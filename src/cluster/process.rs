@@ -1,7 +1,7 @@
 //! Other programs, which end when we do.
 
 use std::ffi::OsStr;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -46,10 +46,6 @@ impl Running {
         Ok(Self { name, child, ending: Some(ending), stdout, stderr })
     }
 
-    pub fn input(&mut self) -> Option<impl Write + use<>> {
-        self.child.stdin.take()
-    }
-
     /// Whether it succeeded, or `None` if it is still running after `limit`.
     pub fn wait(&mut self, limit: Duration) -> Result<Option<bool>> {
         let start = Instant::now();
@@ -73,7 +69,7 @@ impl Running {
     }
 
     /// Its output, or an error with what it said.
-    pub fn finish(mut self, limit: Duration) -> Result<String> {
+    fn finish(mut self, limit: Duration) -> Result<String> {
         let succeeded = self.wait(limit)?;
         let (stdout, stderr) = self.stop()?;
         match succeeded {

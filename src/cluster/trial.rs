@@ -8,18 +8,25 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::doctor::{Diagnosis, Doctor};
-use super::engine::Engine;
-use super::kind::{self, Cluster};
+use super::kind::{Cluster, Tools};
 use super::probes::Probes;
+use super::process;
+use crate::image::engine::Engine;
 use crate::image::{Image, Reference};
+use crate::interrupt::Cleanup;
+use crate::platform::Platform;
 use crate::progress::Progress;
 
 const STEPS: [&str; 6] = ["boot", "cri", "nodes", "pods", "dns", "service"];
 
+pub enum Candidate<'a> {
+    /// By its name there.
+    InEngine(&'a str),
+    Elsewhere(Box<Image>),
+}
+
 pub struct Plan<'a> {
-    pub engine: Engine,
-    /// What to load into the engine, or else the name that it already has there.
-    pub image: Result<Image, &'a str>,
+    pub image: Candidate<'a>,
     pub config: Option<&'a Path>,
     /// False if the configuration disables the image's pod network.
     pub has_pod_network: bool,
@@ -53,29 +60,27 @@ pub struct Report {
     pub diagnosis: Option<Diagnosis>,
 }
 
-pub fn run(plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Report> {
-    let kind = kind::version()?;
+pub fn run(Tools { engine, kind_version: kind }: Tools, plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Report> {
     let name = unique_name()?;
     let (image, _loaded) = match &plan.image {
-        Ok(image) => {
-            progress.note(&format!("Loading the image into {}", plan.engine.name));
+        Candidate::Elsewhere(image) => {
+            progress.note(&format!("Loading the image into {}", engine.program));
             let reference: Reference = format!("localhost/{name}:test").parse()?;
-            (reference.to_string(), Some(plan.engine.load(image, &reference)?))
+            (reference.to_string(), Some(load(&engine, image, &reference)?))
         }
-        Err(name) => {
+        Candidate::InEngine(name) => {
             // kind would try to pull it instead.
-            plan.engine
-                .run(&["image", "inspect", "--", name])
-                .with_context(|| format!("{} has no image {name}", plan.engine.name))?;
+            process::output(&mut process::command(&engine.program, ["image", "inspect", "--", name]))
+                .with_context(|| format!("cannot find {name}"))?;
             ((*name).to_owned(), None)
         }
     };
     progress.note(&format!("Creating the cluster {name} with kind {kind}"));
-    let mut cluster = Cluster::reserve(&plan.engine, &name, plan.limit, Arc::clone(progress))?;
+    let mut cluster = Cluster::reserve(&engine, &name, plan.limit, Arc::clone(progress))?;
 
     let mut details = Vec::new();
     let ending = probe(&mut cluster, &image, plan, &mut |detail| {
-        progress.detail(&detail);
+        progress.note(&format!("  {detail}"));
         details.push((Verdict::Passed, detail));
     });
     let passed = ending.is_ok();
@@ -86,7 +91,7 @@ pub fn run(plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Report> {
     details.resize(STEPS.len(), (Verdict::Skipped, why_skipped.to_owned()));
     let steps = STEPS.into_iter().zip(details).map(|(id, (result, detail))| Step { id, result, detail }).collect();
 
-    let mut report = Report { passed, kind, engine: plan.engine.name.clone(), steps, logs: None, diagnosis: None };
+    let mut report = Report { passed, kind, engine: engine.program, steps, logs: None, diagnosis: None };
     if !passed {
         progress.note("Collecting the logs");
         let logs = plan.logs_in.join(format!("{name}-logs"));
@@ -96,6 +101,14 @@ pub fn run(plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Report> {
         (report.logs, report.diagnosis) = (Some(logs), Some(doctor.diagnosis()));
     }
     Ok(report)
+}
+
+/// Puts an image in the engine under a name, until the result is dropped.
+fn load(engine: &Engine, image: &Image, name: &Reference) -> Result<Cleanup> {
+    let mut remove = process::command(&engine.program, ["rmi", &name.to_string()]);
+    let ((), removal) = Cleanup::after(|| anyhow::Ok(((), move || drop(process::output_unguarded(&mut remove)))))?;
+    engine.load(image, Platform::host()?, name).context("cannot load the image")?;
+    Ok(removal)
 }
 
 /// Takes the steps in order, and returns why any that are left do not apply.

@@ -11,6 +11,8 @@ use crate::platform::Platform;
 use crate::store::Store;
 use crate::{files, parallel};
 
+pub const PROVIDER_VARIABLE: &str = "KIND_EXPERIMENTAL_PROVIDER";
+
 #[derive(Clone, Debug)]
 pub struct Engine {
     pub program: String,
@@ -21,11 +23,12 @@ impl Engine {
     pub fn find() -> Result<Self> {
         let path = env::var_os("PATH").unwrap_or_default();
         let installed = |name: &&str| env::split_paths(&path).any(|directory| directory.join(name).is_file());
-        let chosen = env::var("KIND_EXPERIMENTAL_PROVIDER").ok().filter(|name| !name.is_empty());
+        let chosen = env::var(PROVIDER_VARIABLE).ok().filter(|name| !name.is_empty());
         let program = chosen.or_else(|| ["docker", "podman"].into_iter().find(installed).map(str::to_owned));
         Ok(Self {
-            program: program
-                .context("neither docker nor podman is on the PATH; install one, or use --out or --archive")?,
+            program: program.context(
+                "neither docker nor podman is on the PATH; install one (`build` can do without: --out, --archive)",
+            )?,
         })
     }
 

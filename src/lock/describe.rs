@@ -53,7 +53,7 @@ pub fn describe(
         manifest_images: network
             .iter()
             .chain(&storage)
-            .flat_map(|manifest| manifests::images(&manifest.text))
+            .flat_map(|manifest| crate::manifest::images(&manifest.text))
             .collect(),
         base: tree.as_ref(),
     };

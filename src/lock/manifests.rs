@@ -1,10 +1,8 @@
-//! The network and storage manifests, and the images that they name.
+//! The network and storage manifests.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex::Regex;
 
 use super::description::Manifest;
 use super::pinner::Pinner;
@@ -34,32 +32,4 @@ pub fn resolve(
     let text =
         text::decode(&pinner.inputs.fetcher.store.read(&blob)?).map_err(|error| bad_input!("{chosen}: {error}"))?;
     Ok(Manifest { built_in: None, text })
-}
-
-/// Reads the text and not the YAML: a manifest may be a Go template, and may hold another manifest in a ConfigMap.
-pub fn images(manifest: &str) -> Vec<Reference> {
-    static IMAGE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(
-            r#"(?m-u)(?:^[ \t-]*|[{,][ \t]*)["']?image["']?[ \t]*:[ \t]*["']?([\w./:@-]+)["']?[ \t\r]*(?:$|[,}#])"#,
-        )
-        .ok()
-    });
-    let lines = manifest.lines().filter(|line| line.contains("image") && !line.trim_start().starts_with('#'));
-    let found = lines.flat_map(|line| IMAGE.iter().flat_map(|pattern| pattern.captures_iter(line)));
-    let mut images: Vec<Reference> = found.filter_map(|found| found.get(1)?.as_str().parse().ok()).collect();
-    images.sort();
-    images.dedup();
-    images
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finds_images_in_every_style() {
-        let manifest = "- image: a.example/a:1 # note\n  # image: a.example/off:1\n  imagePullPolicy: Never\n  image:\n\
-                        containers: [{name: b, \"image\": \"a.example/b:2\"}]\n  image: {{ .Name }}\n";
-        assert_eq!(text::list(images(manifest)), "a.example/a:1, a.example/b:2");
-    }
 }
