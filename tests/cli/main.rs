@@ -3,4 +3,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod build;
+mod doctor;
 mod support;
+mod verify;
+mod verify_cluster;
+mod verify_elf;
+mod verify_rebuild;

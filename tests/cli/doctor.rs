@@ -1,0 +1,108 @@
+//! `doctor` explains logs, and `test` says what it lacks. Real clusters are in `tests/e2e/full/doctor.sh`.
+
+use std::fs::File;
+
+use serde_json::{Value, json};
+
+use crate::support::archive::gzip;
+use crate::support::assert_contains;
+use crate::support::project::{Project, Running};
+
+const NO_CRI: &str = r#"run.go:72] "command failed" err="validate CRI v1 runtime API for endpoint: rpc error: code = Unimplemented desc = unknown service runtime.v1.RuntimeService""#;
+const MIRRORS: &str = r#"level=warning msg="failed to load plugin" error="invalid cri image config: `mirrors` cannot be set when `config_path` is provided" id=io.containerd.cri.v1.images"#;
+const TIMEOUT: &str = "error execution phase wait-control-plane: couldn't initialize a Kubernetes cluster";
+const NOT_FOUND: &str = r#""ContainerStatus from runtime service failed" err="rpc error: code = NotFound desc = an error occurred when try to find container \"1f\": not found""#;
+
+fn diagnose(log: impl AsRef<[u8]>, status: i32) -> Value {
+    let project = Project::new();
+    project.write("pasted.log", log);
+    project.run("--json doctor pasted.log").fails(status, &[]).json()
+}
+
+#[test]
+fn names_the_cause_of_the_three_reports_that_have_one() {
+    for (id, line) in [
+        (
+            "no-iptables",
+            "iptables v1.8.7 (legacy): can't initialize iptables table `nat': iptables who? (do you need to insmod?)",
+        ),
+        ("cri-disabled", NO_CRI),
+        (
+            "leftover-cni-config",
+            r#"failed to set bridge addr: could not add IP address to \\\"cni0\\\": permission denied"#,
+        ),
+    ] {
+        let diagnosis = diagnose(format!("Creating cluster\n{line}\n"), 1);
+        assert_eq!((&diagnosis["cause"], &diagnosis["clues"][0]["line"]), (&json!(id), &json!(2)));
+    }
+}
+
+#[test]
+fn names_only_suspects_for_the_two_that_have_none() {
+    for (id, suspect, log) in [
+        (
+            "shim-died",
+            "another release",
+            r#"failed to start sandbox container task \"4c\": ttrpc: closed: unknown"#.to_owned(),
+        ),
+        ("control-plane-timeout", "cgroup driver", format!("{NOT_FOUND}\n{TIMEOUT}")),
+    ] {
+        let diagnosis = diagnose(log, 1);
+        assert_eq!((&diagnosis["cause"], &diagnosis["clues"][0]["id"]), (&Value::Null, &json!(id)));
+        assert_contains(diagnosis["clues"][0]["cause"].as_str().unwrap(), &[suspect]);
+    }
+}
+
+#[test]
+fn a_directory_gives_the_root_cause_before_its_effects() {
+    let project = Project::new();
+    project.write("logs/a-kind.log", TIMEOUT);
+    project.write("logs/b-node/kubelet.log", format!("{NO_CRI}\n{NO_CRI}\n"));
+    project.write("logs/c-node/containerd.log.gz", gzip(format!("starting\n{MIRRORS}\n").as_bytes()));
+    std::os::unix::fs::symlink("..", project.path("logs/c-node/loop")).unwrap();
+    let run = project.run("doctor logs");
+    assert!(run.fails(1, &[]).stdout.starts_with("likely cause: mirrors-with-config-path: "), "{run:#?}");
+    assert_contains(
+        &run.stdout,
+        &["logs/c-node/containerd.log.gz:2: level=warning", "fix: move the mirrors", "also seen: cri-disabled"],
+    );
+}
+
+#[test]
+fn reads_the_nodes_own_messages_however_the_log_was_saved() {
+    let log = "nodesmith: warning: emulated: it is slow; use another\n\x1b[0mnodesmith: error: not-privileged: it lacks a right; start it so\n";
+    let plain = diagnose(log, 1);
+    let clue = &plain["clues"][0];
+    assert_eq!([&clue["id"], &clue["cause"], &clue["fix"]], ["not-privileged", "it lacks a right", "start it so"]);
+    assert_eq!(plain["clues"][1]["level"], "hint");
+    let windows = format!("\u{feff}{}", log.replace('\n', "\r\n"));
+    assert_eq!(diagnose(&windows, 1), plain);
+    assert_eq!(diagnose(windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), 1), plain);
+}
+
+#[test]
+fn quotes_the_telling_part_of_a_long_line_from_standard_input() {
+    let project = Project::new();
+    project.write("pasted.log", [&[0xff; 100_000][..], "é".repeat(500).as_bytes(), NO_CRI.as_bytes()].concat());
+    let run = Running::start(project.command("--json doctor -").stdin(File::open(project.path("pasted.log")).unwrap()))
+        .finish();
+    let clue = &run.json()["clues"][0];
+    let text = clue["text"].as_str().unwrap();
+    assert!(text.contains("unknown service") && text.len() < 700 && clue["line"] == 1, "{clue}");
+}
+
+#[test]
+fn says_when_it_does_not_know() {
+    let project = Project::new();
+    project.write("pasted.log", format!("{NOT_FOUND}\nsomething new went wrong\n"));
+    assert_contains(&project.run("doctor pasted.log").ok().stdout, &["The cause is not known", "2 lines"]);
+    project.run("doctor elsewhere").fails(2, &["elsewhere"]);
+}
+
+#[test]
+fn test_says_which_program_it_lacks() {
+    let project = Project::new();
+    project.run("test docker:node").fails(1, &["neither docker nor podman"]);
+    project.write_executable("../bin/docker", "#!/bin/sh\n");
+    project.run("test docker:node").fails(1, &["needs kind on the PATH"]);
+}

@@ -1,0 +1,283 @@
+//! Each rule fails an image that is broken in that one way, and none fails an intact one.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::archive::{Tar, gzip};
+use crate::support::debian::{Package, Repository};
+use crate::support::pod_image::{self, Family, PodImage};
+use crate::support::project::{APT, Project};
+use crate::support::{assert_contains, digest, elf, upstream};
+use crate::verify_elf::{Elf, stamped};
+
+const CRI: &str = r#"containerd.config.plugins."io.containerd.grpc.v1.cri""#;
+const LOADER: &str = "/opt/acme/ld.so";
+
+/// The findings of one severity in a report.
+pub fn findings<'a>(report: &'a Value, severity: &str) -> Vec<&'a Value> {
+    report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] == severity).collect()
+}
+
+/// `verify` reports this rule and no other at that severity, and somewhere says `detail`.
+#[track_caller]
+pub fn assert_finds(project: &Project, arguments: &str, severity: &str, id: &str, detail: &str) {
+    let run = project.run(&format!("--json verify {arguments}"));
+    assert_eq!(run.status, Some(i32::from(severity == "error")), "{run:#?}");
+    let report = run.json();
+    let found = findings(&report, severity);
+    assert_eq!(
+        found.iter().map(|finding| finding["id"].as_str().unwrap()).collect::<BTreeSet<_>>(),
+        [id].into(),
+        "{report:#}"
+    );
+    let text = |finding: &&Value| ["path", "cause", "fix"].map(|key| finding[key].as_str().unwrap()).join(": ");
+    assert_contains(&found.iter().map(text).collect::<String>(), &[detail]);
+}
+
+fn file(project: &Project, path: &str, content: impl AsRef<[u8]>) -> String {
+    let input = format!("inputs{path}");
+    project.write(&input, content);
+    format!("[[files]]\npath = {path:?}\nsource = {{ path = {input:?} }}\n")
+}
+
+fn without(path: &str) -> String {
+    format!("remove.paths = [{path:?}]")
+}
+
+/// A dynamic program, its loader, and a library that has the symbol version `ACME_1`.
+fn dynamic(project: &Project, needs: &[(&str, &str)]) -> String {
+    let program = Elf { interpreter: Some(LOADER), needs, runpath: Some("$ORIGIN/../acme"), ..Elf::default() };
+    let library = |needs| Elf { defines: Some("ACME_1"), needs, ..Elf::default() }.amd64();
+    [
+        file(project, "/usr/local/bin/agent", program.amd64()),
+        file(project, LOADER, Elf::default().amd64()),
+        file(project, "/usr/local/acme/libacme.so.1", library(&[])),
+        file(project, "/usr/local/acme/libouter.so.1", library(&[("libinner.so.1", "ACME_1")])),
+    ]
+    .concat()
+}
+
+fn preload(project: &Project, image: PodImage) -> String {
+    pod_image::publish(&project.server, "images.test/app:1", &[image], Family::Oci, gzip);
+    "[[preload]]\nimage = \"images.test/app:1\"".into()
+}
+
+fn preload_of(project: &Project, program: Vec<u8>) -> String {
+    let layers = vec![Tar::new().executable("app", program).bytes()];
+    preload(project, PodImage { arch: "amd64".into(), config: json!({ "Entrypoint": ["/app"] }), layers })
+}
+
+fn network(project: &Project, manifest: &str) -> String {
+    project.write("network.yaml", manifest);
+    "network.manifest = \"network.yaml\"".into()
+}
+
+fn unit(project: &Project, service: &str) -> String {
+    let text = format!("[Service]\n{service}\n[Install]\nWantedBy=multi-user.target\n");
+    format!("systemd.enable = [\"acme.service\"]\n{}", file(project, "/etc/systemd/system/acme.service", text))
+}
+
+/// The build stops or warns; with the rule allowed it passes, and `verify --strict` finds the same.
+fn assert_breaks(id: &str, severity: &str, detail: &str, breakage: fn(&Project) -> String) {
+    let project = Project::new();
+    let breakage = breakage(&project);
+    project.node_recipe(&breakage);
+    project.run("build").fails(i32::from(severity == "error"), &[id, detail]);
+
+    project.node_recipe(&format!("check.allow = [{id:?}]\n{breakage}"));
+    project.run("build --archive node.tar").ok();
+    assert!(!project.run("verify archive:node.tar").ok().stdout.contains(id));
+    assert_finds(&project, "archive:node.tar --strict", severity, id, detail);
+}
+
+macro_rules! cases {
+    ($($name:ident: $severity:ident $id:literal, $detail:literal, $breakage:expr;)*) => {
+        const COVERED: &[&str] = &[$($id),*];
+        $(#[test]
+        fn $name() {
+            assert_breaks($id, stringify!($severity), $detail, $breakage);
+        })*
+    };
+}
+
+cases! {
+    a_file_for_another_machine: error "wrong-architecture", "arm64, not amd64",
+        |p| file(p, "/opt/acme/plugin.so", elf::program("arm64", "plugin"));
+    a_preload_with_a_foreign_entry_point: error "wrong-architecture", "/app in images.test/app:1",
+        |p| preload_of(p, elf::program("arm64", "app"));
+    no_kubelet_helper: error "missing-program", "pgrep", |_| without("/usr/bin/pgrep");
+    an_entry_point_that_is_not_executable: error "missing-program", "0644",
+        |p| file(p, "/usr/local/bin/entrypoint", "#!/bin/sh\n") + "mode = \"0644\"";
+    a_web_page_in_place_of_a_program: error "missing-program", "neither a Linux program nor a script",
+        |p| file(p, "/usr/local/bin/ctr", "<html>") + "mode = \"0755\"";
+    a_program_cut_short: error "missing-program", "cut short", |p| file(p, "/usr/bin/kubelet", &stamped("v1.35.4")[..200]);
+    no_crictl: warning "missing-crictl", "kind load", |_| "crictl = false".into();
+    a_script_saved_on_windows: error "missing-interpreter", "/bin/sh\\r", |p| file(p, "/usr/local/bin/agent", "#!/bin/sh\r\n");
+    a_preload_without_its_loader: error "missing-interpreter", "/opt/acme/ld.so",
+        |p| preload_of(p, Elf { interpreter: Some(LOADER), ..Elf::default() }.amd64());
+    a_library_that_a_library_needs: error "missing-library", "libinner.so.1", |p| dynamic(p, &[("libouter.so.1", "ACME_1")]);
+    a_library_that_is_too_old: error "missing-symbol-version", "ACME_2", |p| dynamic(p, &[("libacme.so.1", "ACME_2")]);
+    a_shim_of_another_release: error "shim-mismatch", "1.7.24",
+        |p| file(p, "/usr/local/bin/containerd", stamped("v2.2.7"))
+            + &file(p, "/usr/local/bin/containerd-shim-runc-v2", stamped("1.7.24~ds1"));
+    a_handler_without_its_shim: error "missing-runtime", "containerd-shim-runsc-v1",
+        |_| "containerd.runtimes.gvisor.type = \"io.containerd.runsc.v1\"".into();
+    a_handler_without_its_runtime: error "missing-runtime", "/usr/bin/crun",
+        |_| "containerd.runtimes.crun.binary = \"/usr/bin/crun\"".into();
+    a_kubelet_of_another_version: error "version-mismatch", "1.34.8", |p| file(p, "/usr/bin/kubelet", stamped("v1.34.8"));
+    a_runc_of_another_version: error "version-mismatch", "the recipe says 1.3.6",
+        |p| file(p, "/usr/local/sbin/runc", stamped("1.4.3"));
+    no_version_file: error "version-mismatch", "/kind/version", |_| without("/kind/version");
+    a_tag_of_another_version: error "tag-mismatch", "v1.34.0-acme", |_| "image.tags = [\"v1.34.0-acme\"]".into();
+    an_unknown_snapshotter: error "containerd-config", "stargz", |_| format!("{CRI}.containerd.snapshotter = \"stargz\"");
+    a_config_that_is_too_new: error "containerd-config-version", "version 4", |p| file(p, "/etc/containerd/config.toml", r#"
+        version = 4
+        plugins."io.containerd.cri.v1.images".pinned_images.sandbox = "registry.k8s.io/pause:3.10.1"
+        plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options.SystemdCgroup = true"#);
+    cri_switched_off: error "cri-disabled", "io.containerd.grpc.v1.cri",
+        |_| "containerd.config.disabled_plugins = [\"io.containerd.grpc.v1.cri\"]".into();
+    the_cgroupfs_driver: error "cgroup-driver", "`runc`",
+        |_| format!("{CRI}.containerd.runtimes.runc.options.SystemdCgroup = false");
+    no_pause_image: error "missing-pause", "pause:3.10.1", |_| "remove.preload = [\"registry.k8s.io/pause\"]".into();
+    mirrors_beside_a_config_path: error "mirrors-with-config-path", "config_path is set",
+        |_| format!("{CRI}.registry = {{ config_path = \"/etc/hosts.d\", mirrors.\"docker.io\".endpoint = [\"https://m.test\"] }}");
+    no_etcd: error "missing-image", "etcd:3.6.6-0", |_| "remove.preload = [\"registry.k8s.io/etcd\"]".into();
+    a_manifest_whose_image_is_not_preloaded: error "missing-image", "images.test/agent:2", |p| network(p,
+        "# would you kindly template this file\napiVersion: v1\nkind: Pod\nmetadata:\n  name: {{ .PodSubnet }}\n\
+         spec: {initContainers: [{name: a, image: images.test/agent:2}]}\n");
+    a_preload_without_its_blobs: error "damaged-preload", "is missing", |p| {
+        let entry = json!({ "mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": digest(b"{}"), "size": 2 });
+        file(p, "/usr/share/nodesmith/preload/50-app/index.json", json!({ "schemaVersion": 2, "manifests": [entry] }).to_string())
+    };
+    a_manifest_without_objects: error "bad-manifest", "no object", |p| network(p, "# nothing yet\n---\n");
+    a_leftover_network: error "leftover-cni-config", "100-crio-bridge.conflist",
+        |p| file(p, "/etc/cni/net.d/100-crio-bridge.conflist", r#"{"name": "crio"}"#);
+    too_few_plugins: error "missing-cni-plugin", "/opt/cni/bin/ptp",
+        |_| "cni.plugins = [\"host-local\", \"loopback\", \"portmap\"]".into();
+    one_iptables_backend: error "incomplete-iptables", "ip6tables-legacy-restore", |_| without("/usr/sbin/xtables-legacy-multi");
+    a_unit_without_its_program: error "broken-unit", "/opt/acme/agent", |p| unit(p, "ExecStart=\\\n  /opt/acme/agent --serve");
+    a_masked_containerd: error "broken-unit", "masked", |_| "systemd.mask = [\"containerd.service\"]".into();
+    a_machine_id: error "baked-identity", "/etc/machine-id", |p| file(p, "/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
+    an_iscsi_name: error "baked-identity", "iSCSI", |p| file(p, "/etc/iscsi/initiatorname.iscsi", "InitiatorName=iqn.test:1\n");
+    a_containerd_without_cri_v1: error "known-bad-version", "containerd 1.5.18 with kubernetes 1.35.4", |p| {
+        upstream::containerd(&p.server, "1.5.18");
+        "containerd.version = \"1.5.18\"".into()
+    };
+    a_removed_kubelet_flag: error "known-bad-version", "--pod-infra-container-image",
+        |_| "kubernetes.kubelet-flags = [\"--pod-infra-container-image=pause\"]".into();
+    a_package_left_to_first_boot: warning "unmodelled-package", "acme-agent", |p| {
+        let package = Package::new("acme-agent", "1.0").programs("usr/bin/acme-agent");
+        Repository::standard().with(package.script("postinst", "#!/bin/sh\nacme-agent --enrol\n")).publish(&p.server, APT);
+        // Its program counts as present.
+        format!("base.packages = [\"acme-agent\"]\n{}", unit(p, "ExecStart=/usr/bin/acme-agent"))
+    };
+}
+
+#[test]
+fn every_rule_has_a_case() {
+    let rules: toml::Table = toml::from_str(include_str!("../../recipes/data/rules.toml")).unwrap();
+    let covered = [COVERED, crate::verify_cluster::COVERED, &[DAMAGED, MISLABELLED]].concat();
+    assert_eq!(rules.keys().map(String::as_str).collect::<BTreeSet<_>>(), covered.into_iter().collect());
+}
+
+#[test]
+fn an_intact_node_passes_on_every_platform() {
+    let project = Project::new();
+    project.build("node.toml");
+    let report = project.run("--json verify oci:out").ok().json();
+    assert_eq!(report["platforms"], json!(["linux/amd64", "linux/arm64"]));
+    assert_eq!(report["oldest-kind"]["kind"], "v0.27.0");
+    assert_eq!((findings(&report, "error").len(), findings(&report, "warning").len()), (0, 0), "{report:#}");
+    assert_eq!(project.run("--json verify oci:out --platform arm64").ok().json()["platforms"], json!(["linux/arm64"]));
+    project.run("verify oci:out --platform s390x").fails(1, &["linux/s390x"]);
+}
+
+#[test]
+fn a_base_image_needs_no_kubernetes_and_an_unknown_version_does_not_pass_silently() {
+    let project = Project::base("");
+    project.build("");
+    assert_finds(&project, "oci:out", "unchecked", "version-mismatch", "/usr/local/bin/containerd");
+}
+
+#[test]
+fn what_only_looks_broken_passes() {
+    let project = Project::new();
+    let optional =
+        "ExecStartPre=-/opt/gone\nExecStart=/opt/gone\nExecStart=\nExecStart=agent\nEnvironmentFile=-/etc/gone";
+    let files = [
+        unit(&project, optional),
+        dynamic(&project, &[("libacme.so.1", "ACME_1")]),
+        file(&project, "/usr/bin/kubelet", stamped("v1.35.4-acme.1")),
+        file(&project, "/etc/cni/net.d/README", "Filled at boot."),
+    ];
+    project.node_recipe(&files.concat());
+    project.build("");
+    assert!(findings(&project.run("--json verify oci:out").ok().json(), "warning").is_empty());
+}
+
+#[test]
+fn images_in_containerds_own_database_are_unchecked() {
+    let project = Project::new();
+    let database = file(&project, "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db", "bolt");
+    project.node_recipe(&format!("remove.preload = [\"registry.k8s.io/etcd\"]\n{database}"));
+    project.build("");
+    assert_finds(
+        &project,
+        "oci:out --allow version-mismatch",
+        "unchecked",
+        "missing-image",
+        "registry.k8s.io/etcd:3.6.6-0",
+    );
+    project.run("verify oci:out --allow missing-imag").fails(2, &["missing-image"]);
+}
+
+const DAMAGED: &str = "damaged-image";
+const MISLABELLED: &str = "platform-mismatch";
+
+fn blob_path(digest: &str) -> String {
+    format!("out/blobs/{}", digest.replace(':', "/"))
+}
+
+/// Replaces the index of the layout in `out` with an edited copy.
+fn edit_index(project: &Project, mut index: Value, edit: impl FnOnce(&mut Value)) {
+    edit(&mut index);
+    let bytes = index.to_string();
+    project.write(&blob_path(&digest(bytes.as_bytes())), &bytes);
+    let entry = json!({ "mediaType": index["mediaType"], "digest": digest(bytes.as_bytes()), "size": bytes.len() });
+    project.write("out/index.json", json!({ "schemaVersion": 2, "manifests": [entry] }).to_string());
+}
+
+#[test]
+fn a_changed_or_missing_layer_is_found_although_the_cache_has_it() {
+    let project = Project::base("");
+    let layer = project.build("").amd64().layers[0].digest.clone();
+    let path = project.path(&blob_path(&layer));
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[100] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert_finds(&project, "oci:out", "error", DAMAGED, &layer);
+    fs::remove_file(&path).unwrap();
+    assert_finds(&project, "oci:out", "error", DAMAGED, &layer["sha256:".len()..]);
+}
+
+#[test]
+fn an_index_that_misdescribes_a_manifest_is_found() {
+    let project = Project::base("");
+    let index = project.build("").document;
+    edit_index(&project, index.clone(), |index| index["manifests"][0]["size"] = json!(7));
+    assert_finds(&project, "oci:out", "error", DAMAGED, "says 7");
+    edit_index(&project, index, |index| index["manifests"][0]["platform"]["architecture"] = json!("arm64"));
+    assert_finds(&project, "oci:out", "error", MISLABELLED, "its config says linux/amd64");
+}
+
+#[test]
+fn a_damaged_cache_is_not_blamed_on_the_image() {
+    let project = Project::base("");
+    let layer = project.build("").amd64().layers[0].digest.clone();
+    let cached = project.cache().join("v1/blobs").join(&layer["sha256:".len()..]);
+    fs::write(&cached, vec![0; fs::metadata(&cached).unwrap().len() as usize]).unwrap();
+    fs::remove_dir_all(project.cache().join("v1/memos")).unwrap();
+    project.run("verify oci:out").ok();
+}
