@@ -28,7 +28,7 @@ pub struct Args {
     logs: Option<PathBuf>,
     /// Give up if the cluster does not work after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
-    timeout: u32,
+    wait: u32,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
@@ -43,7 +43,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         config: args.kind_config.as_deref(),
         has_pod_network: config.is_none_or(|config| config.has_pod_network()),
         logs_in: args.logs.clone().unwrap_or_else(std::env::temp_dir),
-        limit: Duration::from_secs(args.timeout.into()),
+        limit: Duration::from_secs(args.wait.into()),
     };
     let progress: Arc<dyn Progress> = context.terminal.clone();
     let report = cluster::run(tools, &plan, &progress)?;

@@ -165,7 +165,7 @@ impl Cluster {
 
     fn may_wait(&mut self) -> Result<()> {
         if Instant::now() >= self.deadline {
-            bail!("the time ran out; a slow machine needs a larger --timeout");
+            bail!("the time ran out; a slow machine needs a larger --wait");
         }
         if self.last_watched.elapsed() < WATCH_INTERVAL {
             return Ok(());

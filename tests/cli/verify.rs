@@ -146,7 +146,8 @@ cases! {
     no_etcd: error "missing-image", "etcd:3.6.6-0", |_| "remove.preload = [\"registry.k8s.io/etcd\"]".into();
     a_manifest_whose_image_is_not_preloaded: error "missing-image", "images.test/agent:2", |p| network(p,
         "# would you kindly template this file\napiVersion: v1\nkind: Pod\nmetadata:\n  name: {{ .PodSubnet }}\n\
-         spec: {initContainers: [{name: a, image: images.test/agent:2}]}\n");
+         spec: {initContainers: [{name: a, image: images.test/agent:2}]}\n")
+        + "\nremove.preload = [\"images.test/agent\"]";
     a_preload_without_its_blobs: error "damaged-preload", "is missing", |p| {
         let entry = json!({ "mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": digest(b"{}"), "size": 2 });
         file(p, "/usr/share/nodesmith/preload/50-app/index.json", json!({ "schemaVersion": 2, "manifests": [entry] }).to_string())

@@ -1,0 +1,145 @@
+# shellcheck shell=bash
+# `nodesmith verify` on intact images, and on the distro image broken in one way for each rule.
+
+CRI='containerd.config.plugins."io.containerd.grpc.v1.cri"'
+
+# finds SEVERITY ID VERIFY_ARG...: that rule, and no other, reports at that severity.
+finds() {
+  local status=0 expected=0
+  [[ $1 != error ]] || expected=1
+  nodesmith --json verify "${@:3}" >report.json || status=$?
+  cat report.json
+  equal "$expected" "$status"
+  equal "$2" "$(jq -r --arg severity "$1" '[.findings[] | select(.severity == $severity).id] | unique | join(" ")' report.json)"
+}
+
+# breaks ID RECIPE: the build refuses the distro recipe with these lines added, and so does verify once they are allowed.
+breaks() {
+  local parent="extends = '$SCRATCH/distro/recipes/distro.toml'"
+  cp "$SCRATCH/distro/recipes/distro.lock" broken.lock
+  printf '%s\n' "$parent" "$2" >broken.toml
+  exits 1 "^error: $1: " nodesmith build broken.toml
+  printf '%s\n' "$parent" "check.allow = ['$1']" "$2" >broken.toml
+  nodesmith --quiet build broken.toml --archive broken.tar
+  finds error "$1" archive:broken.tar --strict
+}
+
+rule() {
+  check "$1" breaks "$@"
+  echo "$1" >>covered
+}
+
+# cluster_rule ID CONFIG
+cluster_rule() {
+  printf 'kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n%s\n' "$2" >kind.yaml
+  check "$1, in a cluster's configuration" finds error "$1" "oci:$SCRATCH/distro/image" --kind-config kind.yaml
+  echo "$1" >>covered
+}
+
+# file PATH SOURCE, and text PATH CONTENT
+file() { echo "files = [{ path = '$1', source = { path = '$2' } }]"; }
+text() { echo "files = [{ path = '$1', content = '$2' }]"; }
+
+make_broken_programs() {
+  local program
+  cp /usr/bin/env foreign
+  printf '\x16' | dd of=foreign bs=1 seek=18 conv=notrunc status=none
+  LC_ALL=C sed 's/GLIBC_2\.34/GLIBC_2.99/g' /usr/bin/env >too-new
+  mkdir -p old-containerd
+  for program in containerd containerd-shim-runc-v2 ctr; do
+    LC_ALL=C sed -E 's/1\.7\.([0-9]+~ds)/1.5.\1/g' "$TOOLS/trixie/containerd/usr/bin/$program" >"old-containerd/$program"
+  done
+}
+
+file_rules() {
+  rule wrong-architecture "$(file /usr/local/bin/tool foreign)"
+  rule missing-program "remove.paths = ['/usr/bin/pgrep']"
+  rule missing-interpreter "[[preload]]
+    image = 'example.test/etcd:bare'
+    files = [{ path = '/etcd', source = { deb = 'etcd-server', member = 'usr/bin/etcd' } }]
+    entrypoint = ['/etcd']"
+  rule missing-library "$(file /usr/local/bin/tool "$TOOLS/trixie/sqlite3/usr/bin/sqlite3")"
+  rule missing-symbol-version "$(file /usr/local/bin/tool too-new)"
+  rule shim-mismatch "$(file /usr/local/bin/containerd-shim-runc-v2 "$TOOLS/sid/containerd/usr/bin/containerd-shim-runc-v2")"
+  rule missing-runtime "containerd.runtimes.gvisor.type = 'io.containerd.runsc.v1'"
+  rule version-mismatch "$(text /kind/version v1.33.3)"
+  rule tag-mismatch "image.tags = ['v1.34.0']"
+  rule containerd-config "$CRI.containerd.snapshotter = 'stargz'"
+  sed 's/^version = 2/version = 3/' "$PROJECT/base/containerd.toml" >version-3.toml
+  rule containerd-config-version "$(file /etc/containerd/config.toml version-3.toml)"
+  rule cri-disabled "containerd.config.disabled_plugins = ['io.containerd.grpc.v1.cri']"
+  rule cgroup-driver "$CRI.containerd.runtimes.runc.options.SystemdCgroup = false"
+  rule missing-pause "remove.preload = ['registry.k8s.io/pause']"
+  rule mirrors-with-config-path "$CRI.registry = { config_path = '/etc/hosts.d', mirrors.'docker.io'.endpoint = ['https://example.test'] }"
+  rule missing-image "remove.preload = ['registry.k8s.io/etcd']"
+  rule damaged-preload "remove.paths = ['/usr/share/nodesmith/preload/10-pause/blobs']"
+  rule bad-manifest "$(text /kind/manifests/default-storage.yaml '# nothing')"
+  rule leftover-cni-config "$(text /etc/cni/net.d/100-crio-bridge.conflist '{"name": "crio"}')"
+  rule missing-cni-plugin "cni.plugins = ['host-local', 'loopback', 'portmap']"
+  rule incomplete-iptables "remove.paths = ['/usr/sbin/xtables-legacy-multi']"
+  rule broken-unit "remove.paths = ['/usr/lib/nodesmith/kubelet-cgroups']"
+  rule baked-identity "$(text /etc/machine-id 0123456789abcdef0123456789abcdef)"
+  rule known-bad-version "containerd.source = { path = 'old-containerd' }"
+}
+
+waits_for_first_boot() {
+  printf '%s\n' "extends = 'distro-base'" "platforms = ['host']" "base.packages = ['at']" >waiting.toml
+  nodesmith --quiet build waiting.toml --out waiting
+  finds warning unmodelled-package oci:waiting
+}
+
+mislabelled() {
+  local index
+  cp -R --link "$SCRATCH/distro/image" mislabelled
+  jq -c '.manifests[0].platform.architecture = "s390x"' "mislabelled/blobs/$(tr : / <"$SCRATCH/distro/digest")" >index
+  index=$(sha256sum index | cut -d' ' -f1)
+  jq ".manifests[0] += {digest: \"sha256:$index\", size: $(stat -c %s index)}" mislabelled/index.json >index.json
+  mv index "mislabelled/blobs/sha256/$index"
+  mv index.json mislabelled/
+  finds error platform-mismatch oci:mislabelled
+}
+
+damaged() {
+  local largest
+  cp -R "$SCRATCH/distro/image" damaged
+  largest=$(find damaged/blobs -type f -printf '%s %p\n' | sort -n | tail -n 1 | cut -d' ' -f2)
+  truncate --size -1 "$largest"
+  finds error damaged-image oci:damaged
+}
+
+every_rule_is_covered() {
+  equal "$(sed -n 's/^\[\(.*\)\]$/\1/p' "$PROJECT/recipes/data/rules.toml" | sort)" "$(sort -u covered)"
+}
+
+online() {
+  prepare_distro
+  prepare_kind_built
+  suite_unpack sid containerd
+  suite_unpack trixie sqlite3
+  make_broken_programs
+
+  check "the distro image is clean, with every rule checked" \
+    prints 'errors: 0, warnings: 0, unchecked: 0' nodesmith verify "oci:$SCRATCH/distro/image"
+  check "so is a base image" prints 'errors: 0, warnings: 0, unchecked: 0' nodesmith verify "archive:$SCRATCH/kind-build/base.tar"
+  check missing-crictl finds warning missing-crictl "oci:$SCRATCH/distro/image" --strict
+  check unmodelled-package waits_for_first_boot
+  check platform-mismatch mislabelled
+  check damaged-image damaged
+  printf '%s\n' missing-crictl unmodelled-package platform-mismatch damaged-image >covered
+
+  file_rules
+  cluster_rule bad-patch "containerdConfigPatches: ['[plugins']"
+  cluster_rule ignored-containerd-patch "containerdConfigPatches: ['[plugins.\"io.containerd.cri.v1.images\"]']"
+  cluster_rule ignored-kubeadm-patch "kubeadmConfigPatches: ['{kind: InitConfiguration, apiVersion: kubeadm.k8s.io/v1beta4}']"
+  cluster_rule host-containerd-socket "nodes: [{extraMounts: [{hostPath: /run/containerd, containerPath: /run/containerd}]}]"
+  cluster_rule host-dev "nodes: [{extraMounts: [{hostPath: /dev, containerPath: /dev}]}]"
+  check "every rule has a case" every_rule_is_covered
+  rm -rf broken.tar damaged mislabelled waiting
+}
+
+offline() {
+  local image
+  image=$(kind_built_image)
+  check "an image from kind build node-image has no error, and its images are unchecked" \
+    finds unchecked 'missing-image missing-pause' "docker:$image"
+}
