@@ -24,4 +24,4 @@ e2e-hosts: release
 	tests/hosts/run
 
 bench: release
-	tests/e2e/run bench
+	tests/bench/run

@@ -1,0 +1,43 @@
+# Turns the samples of `tests/bench/run` into its table.
+
+def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+def rounded: . * 100 | round / 100;
+def megabytes: "\(. / 1e6 | rounded) MB";
+def size: .[0].layers | map(.size) | add;
+def layer_names: $config[0].history | map(.created_by | ltrimstr("nodesmith: "));
+def changed($manifest):
+  [$gzip[0].layers, layer_names] | transpose
+  | map(select(.[0].digest | IN($manifest[0].layers[].digest) | not) | .[1]) | join(", ");
+
+(group_by(.case) | map({key: .[0].case, value: {
+  seconds: map(.seconds) | median, cpu: map(.cpu) | median, sent: map(.sent) | median, memory: map(.memory) | max
+}}) | from_entries) as $case
+| ($case["peer-build"].seconds + $case["peer-push"].seconds) as $peer_seconds
+| def row($title; $name):
+    $case[$name] | "| \($title) | \(.seconds | rounded) s | \($peer_seconds / .seconds | rounded) | \(.cpu | rounded) s | \(.memory | megabytes) | \(.sent | megabytes) |";
+  "",
+  "| Case | Time | Times faster | CPU | Peak memory | Sent |",
+  "|---|---|---|---|---|---|",
+  "| The peer: build \($case["peer-build"].seconds | rounded) s, push \($case["peer-push"].seconds | rounded) s | \($peer_seconds | rounded) s | 1 | | | \($case["peer-push"].sent | megabytes) |",
+  row("No cached layers, gzip"; "gzip"),
+  row("No cached layers, zstd"; "zstd"),
+  row("Another Kubernetes patch"; "patch"),
+  row("One file changed"; "file"),
+  row("One small package added"; "package"),
+  row("Nothing changed"; "unchanged"),
+  row("Two architectures"; "two"),
+  row("Ten times the preloaded bytes"; "tenfold"),
+  "",
+  "| Measure | nodesmith | Compared with | Ratio |",
+  "|---|---|---|---|",
+  "| Compressed size, gzip | \($gzip | size | megabytes) | the peer: \($peer | size | megabytes) | \(($gzip | size) / ($peer | size) | rounded) |",
+  "| Compressed size, zstd | \($zstd | size | megabytes) | the peer: \($peer | size | megabytes) | \(($zstd | size) / ($peer | size) | rounded) |",
+  "| `kind create cluster` | \($case.cluster.seconds | rounded) s | the peer: \($case["peer-cluster"].seconds | rounded) s | \($case.cluster.seconds / $case["peer-cluster"].seconds | rounded) |",
+  "| Two architectures | \($case.two.seconds | rounded) s | one: \($case.gzip.seconds | rounded) s | \($case.two.seconds / $case.gzip.seconds | rounded) |",
+  "| Ten times the preloads, time | \($case.tenfold.seconds | rounded) s | once: \($case.gzip.seconds | rounded) s | \($case.tenfold.seconds / $case.gzip.seconds | rounded) |",
+  "| Ten times the preloads, size | \($tenfold | size | megabytes) | once: \($gzip | size | megabytes) | \(($tenfold | size) / ($gzip | size) | rounded) |",
+  "",
+  "Layers that get a new digest:",
+  "- another Kubernetes patch: \(changed($patch))",
+  "- one file: \(changed($file))",
+  "- one package: \(changed($package))"
