@@ -4,6 +4,11 @@
 
 mod build;
 mod doctor;
+mod inspect;
+mod pin;
+mod publish;
+mod registries;
+mod release;
 mod support;
 mod verify;
 mod verify_cluster;
