@@ -11,6 +11,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use reqwest::header::{AUTHORIZATION, LOCATION};
+use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use tokio::runtime::Runtime;
 
@@ -19,6 +21,8 @@ pub use self::response::Response;
 pub use self::retry::Transient;
 use crate::files;
 use crate::progress::Progress;
+
+const MOST_REDIRECTS: usize = 10;
 
 pub struct Settings {
     pub offline: bool,
@@ -45,14 +49,6 @@ impl Net {
         Ok(Self { settings, progress, runtime: Arc::new(runtime), proxied: OnceLock::new(), direct: OnceLock::new() })
     }
 
-    /// Runs a future of another HTTP library, for at most the timeout.
-    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> Result<T> {
-        let timeout = self.settings.timeout;
-        self.runtime
-            .block_on(async { tokio::time::timeout(timeout, future).await })
-            .map_err(|_| silence(timeout).into())
-    }
-
     /// Starts a request to exactly this URL: mirrors are the caller's business.
     pub fn request(&self, method: Method, url: &str) -> Result<RequestBuilder> {
         if self.settings.offline {
@@ -73,7 +69,8 @@ impl Net {
 
     fn client(&self, direct: bool) -> Result<Client> {
         let builder = || {
-            let builder = Client::builder().user_agent(concat!("nodesmith/", env!("CARGO_PKG_VERSION"))).referer(false);
+            let builder =
+                Client::builder().user_agent(concat!("nodesmith/", env!("CARGO_PKG_VERSION"))).redirect(Policy::none());
             if direct { builder.no_proxy() } else { builder }
         };
         let extra = &self.settings.certificates;
@@ -84,8 +81,27 @@ impl Net {
     }
 
     /// Sends a request and follows redirects, which drop credentials when they leave the origin. Any status is `Ok`.
-    pub fn send(&self, request: RequestBuilder) -> Result<Response> {
-        self.send_while_moving(request, &AtomicU64::new(0))
+    pub fn send(&self, mut request: RequestBuilder) -> Result<Response> {
+        // Not left to reqwest, which sends the credentials after all if the other origin redirects within itself.
+        for _ in 0..=MOST_REDIRECTS {
+            let copy = request.try_clone().and_then(|copy| copy.build().ok());
+            let response = self.send_while_moving(request, &AtomicU64::new(0))?;
+            let target = response.header(LOCATION).and_then(|location| response.url().join(location).ok());
+            let (Some(mut copy), Some(target)) = (copy, target) else { return Ok(response) };
+            match response.status().as_u16() {
+                307 | 308 => {}
+                301..=303 if copy.method().is_safe() => {}
+                _ => return Ok(response),
+            }
+            if target.origin() != copy.url().origin() {
+                copy.headers_mut().remove(AUTHORIZATION);
+            }
+            request = self.request(copy.method().clone(), target.as_str())?.headers(copy.headers().clone());
+            if let Some(body) = copy.body_mut().take() {
+                request = request.body(body);
+            }
+        }
+        bail!("the server sent more than {MOST_REDIRECTS} redirects; check the URL and the proxy")
     }
 
     /// Like [`Self::send`], streaming a body for as long as the server keeps taking it. Follows no redirect.
