@@ -95,7 +95,7 @@ fn images(store: &Store, index: &[u8], source: Arc<dyn Source>) -> Result<Vec<Im
 
 /// Refuses a directory that holds anything but a layout, since writing one removes the old image's blobs.
 pub fn check_destination(directory: &Path) -> Result<()> {
-    if directory.is_file() || !(directory.join(MARKER).is_file() || files::is_vacant(directory)?) {
+    if directory.is_file() || !(files::is_vacant(directory)? || directory.join(MARKER).is_file()) {
         return Err(bad_input!(
             "{} exists and is not an OCI layout; name a new or empty directory",
             directory.display()
@@ -107,12 +107,13 @@ pub fn check_destination(directory: &Path) -> Result<()> {
 /// Makes `image` the one image of a layout. The old image stays whole until `index.json` is replaced.
 pub fn write(image: &Image, directory: &Path) -> Result<()> {
     check_destination(directory)?;
+    fs_err::create_dir_all(directory)?;
+    // Two builds into one directory would remove each other's blobs.
+    let turn = fs_err::File::open(directory)?;
+    turn.file().lock()?;
     if !directory.join(MARKER).is_file() {
         files::replace(&directory.join(MARKER), MARKER_CONTENT.as_bytes())?;
     }
-    // Two builds into one directory would remove each other's blobs.
-    let turn = fs_err::File::open(directory.join(MARKER))?;
-    turn.file().lock()?;
 
     let descriptors = [image.contents()?, image.manifests()?].concat();
     let kept = parallel::map(&descriptors, |descriptor| {

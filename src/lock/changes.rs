@@ -22,6 +22,19 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn between(old: &Values, new: &Values) -> Vec<Self> {
+        let mut grouped: BTreeMap<_, Vec<Platform>> = BTreeMap::new();
+        for key @ (name, platform) in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let values = match (old.get(key), new.get(key)) {
+                (old, new) if old == new => continue,
+                (Some(old), Some(new)) if old.0 == new.0 => (Some(old.1.clone()), Some(new.1.clone())),
+                (old, new) => (old.map(|value| value.0.clone()), new.map(|value| value.0.clone())),
+            };
+            grouped.entry((name.clone(), values)).or_default().extend(*platform);
+        }
+        grouped.into_iter().map(|((name, (old, new)), platforms)| Self { name, old, new, platforms }).collect()
+    }
+
     /// As Markdown, for a pull request.
     pub fn table(changes: &[Self]) -> String {
         let cell = |value: &Option<String>| {
@@ -42,24 +55,16 @@ impl Change {
 
 /// A pin's value: in short, and in full for when the short forms are equal.
 #[derive(PartialEq)]
-struct Shown(String, String);
+pub struct Shown(pub String, pub String);
+
+pub type Values = BTreeMap<(String, Option<Platform>), Shown>;
 
 impl Lock {
     pub fn changes_to(&self, new: &Self) -> Vec<Change> {
-        let (old, new) = (self.shown(), new.shown());
-        let mut grouped: BTreeMap<_, Vec<Platform>> = BTreeMap::new();
-        for key @ (name, platform) in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let values = match (old.get(key), new.get(key)) {
-                (old, new) if old == new => continue,
-                (Some(old), Some(new)) if old.0 == new.0 => (Some(old.1.clone()), Some(new.1.clone())),
-                (old, new) => (old.map(|value| value.0.clone()), new.map(|value| value.0.clone())),
-            };
-            grouped.entry((name.clone(), values)).or_default().extend(*platform);
-        }
-        grouped.into_iter().map(|((name, (old, new)), platforms)| Change { name, old, new, platforms }).collect()
+        Change::between(&self.shown(), &new.shown())
     }
 
-    fn shown(&self) -> BTreeMap<(String, Option<Platform>), Shown> {
+    fn shown(&self) -> Values {
         let plain = |value: String| Shown(value.clone(), value);
         let mut shown =
             BTreeMap::from([(("builder revision".to_owned(), None), plain(self.builder_revision.to_string()))]);

@@ -116,10 +116,10 @@ fn repositories(
     below: Option<&Description>,
 ) -> Result<Vec<Repository>> {
     let mut repositories = match (&recipe.base.debian, below, base) {
-        (Some(suite), ..) => Repository::debian(suite),
+        (Some(model::Debian::Suite(suite)), ..) => Repository::debian(suite),
         (None, Some(below), _) => below.base.repositories.clone(),
         (None, None, Some(tree)) => debian::suite_of(tree)?.map(|suite| Repository::debian(&suite)).unwrap_or_default(),
-        (None, None, None) => Vec::new(),
+        (Some(model::Debian::Off(_)), ..) | (None, None, None) => Vec::new(),
     };
     for model::Repository { url, suite, components, key } in &recipe.base.repositories {
         let url = url.trim_end_matches('/');

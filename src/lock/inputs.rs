@@ -169,6 +169,13 @@ impl Inputs<'_> {
                     .map(|(path, entry)| Ok((path::join(&file.path, &path[root.len()..]), copy(entry)?)));
                 alone(Entry::directory(0o755))?.into_iter().map(Ok).chain(below).collect()
             }
+            _ if tree.entry(member).is_some() => {
+                bail!(
+                    "the member `{}` of {} is a link that leads nowhere; name the file itself",
+                    &member[1..],
+                    input.name()
+                )
+            }
             _ => {
                 let same_name = self.find(&tree, None, path::name(member));
                 let advice = same_name.or_else(|| text::closest(member, tree.iter().map(|(path, _)| path.to_owned())));

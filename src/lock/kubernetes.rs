@@ -119,7 +119,12 @@ fn version_in(inputs: Inputs, tree: &Tree) -> Result<Option<Version>> {
             return Ok(Some(version));
         }
     }
-    Ok(None)
+    // A developer's build says it only in the tags of its images.
+    let Some(saved) = inputs.find(tree, None, "kube-apiserver.tar").and_then(|path| tree.file(&path)) else {
+        return Ok(None);
+    };
+    let images = crate::image::archive::read(tree.store(), &saved.blob).context("cannot read kube-apiserver.tar")?;
+    Ok(images.iter().flat_map(|image| &image.names).find_map(|name| name.tag.as_ref()?.replace('_', "+").parse().ok()))
 }
 
 /// Reads the tags from the release's own source: on GitHub, or inside the server tarball. A source of the user's own

@@ -17,7 +17,7 @@ pub mod upstream;
 
 use anyhow::Result;
 
-pub use self::changes::Change;
+pub use self::changes::{Change, Shown, Values};
 pub use self::describe::kubernetes_version;
 pub use self::description::Description;
 pub use self::file::Lock;

@@ -16,7 +16,7 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
     if let (Some(Value::Table(old)), Some(Value::Table(new))) = (parent.get_mut("base"), child.get("base")) {
         // The two ways to name a base replace each other.
         if new.contains_key("image") {
-            old.remove("debian");
+            old.retain(|key, value| key != "debian" || value.is_bool());
         } else if new.get("debian").is_some_and(Value::is_str) {
             old.remove("image");
         }
@@ -48,7 +48,7 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
     merge_tables(&mut parent, child);
     parent.remove("extends");
     // `false` has done its work of replacing the parent's value.
-    let is_kept = |_: &str, value: &mut Value| value.as_bool().is_none();
+    let is_kept = |key: &str, value: &mut Value| key == "debian" || !value.is_bool();
     parent.retain(is_kept);
     parent.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(|table| table.retain(is_kept));
     parent

@@ -86,7 +86,7 @@ pub struct Image {
 pub struct Base {
     /// A Debian suite, with its updates and security archive; false for `repositories` alone.
     #[schemars(with = "OrFalse<text::Suite>")]
-    pub debian: Option<String>,
+    pub debian: Option<Debian>,
     /// An existing base or node image to start from.
     #[schemars(with = "text::Image")]
     pub image: Option<Reference>,
@@ -98,6 +98,14 @@ pub struct Base {
     pub certificates: Vec<PathBuf>,
     /// Further apt repositories.
     pub repositories: Vec<Repository>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Debian {
+    Suite(String),
+    /// Differs from no value on a base image, whose own suite would be used.
+    Off(#[expect(dead_code, reason = "always false")] bool),
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

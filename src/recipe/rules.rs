@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::Recipe;
 use super::mistakes::Document;
-use super::model::Component;
+use super::model::{Component, Debian};
 use crate::image::Compression;
 use crate::image::spec::MediaTypes;
 use crate::text;
@@ -69,7 +69,7 @@ pub fn of_whole(recipe: &Recipe) -> Vec<(&'static str, String)> {
     let mut mistakes = Vec::new();
     let extend = "or start from a built-in recipe with `extends = \"v1.35\"`";
     let from_debian = recipe.base.image.is_none();
-    if from_debian && recipe.base.debian.is_none() && recipe.base.repositories.is_empty() {
+    if from_debian && !matches!(recipe.base.debian, Some(Debian::Suite(_))) && recipe.base.repositories.is_empty() {
         mistakes.push(("base", format!("the recipe has no base; set `base.debian` or `base.image`, {extend}")));
     }
     for (name, component) in recipe.components() {
