@@ -36,6 +36,8 @@ pub struct Model {
     pub checked: Vec<String>,
     #[serde(default)]
     pub effects: Vec<Effect>,
+    #[serde(default)]
+    pub afterwards: Vec<Effect>,
 }
 
 pub fn data() -> &'static Data {

@@ -53,7 +53,7 @@ pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
     match &deb.scripts {
         Reading::Changed { fingerprint, .. } => fetcher.progress.warn(&format!(
             "the maintainer scripts of {title} ({fingerprint}) are not the ones that nodesmith's model of them was \
-             checked against; using the model anyway, so try the image with `nodesmith test`"
+             checked against; a default package gets the model anyway, so try the image with `nodesmith test`"
         )),
         Reading::Unknown(reason) => fetcher.progress.detail(&format!("{title} needs dpkg: {reason}")),
         Reading::Known(_) => {}

@@ -27,6 +27,7 @@ pub enum Effect {
         name: String,
         home: String,
     },
+    Group(String),
     Copy {
         from: String,
         to: String,

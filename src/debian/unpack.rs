@@ -16,7 +16,7 @@ pub fn unpack(tree: &mut Tree, debs: &[Deb]) -> Result<Vec<String>> {
     let mut unpacked = database::unpacked(tree);
     // The first packages are what dpkg and systemd run on, so their files cannot wait. Only unknown scripts do.
     let is_foundation = unpacked.is_empty();
-    let deferred = if is_foundation { unknown(debs) } else { deferred(tree, debs, &unpacked)? };
+    let deferred = if is_foundation { names_where(debs, |scripts| matches!(scripts, Reading::Unknown(_))) } else { deferred(tree, debs, &unpacked)? };
     merge_usr(tree, debs)?;
     let diversions = database::diversions(tree)?;
     for deb in in_order(debs) {
@@ -77,15 +77,15 @@ fn place(tree: &mut Tree, path: &str, entry: &Entry) -> Result<()> {
     tree.insert(path, entry.clone())
 }
 
-fn unknown(debs: &[Deb]) -> BTreeSet<&str> {
-    debs.iter().filter(|deb| matches!(deb.scripts, Reading::Unknown(_))).map(Deb::name).collect()
+fn names_where(debs: &[Deb], test: fn(&Reading) -> bool) -> BTreeSet<&str> {
+    debs.iter().filter(|deb| test(&deb.scripts)).map(Deb::name).collect()
 }
 
-/// The packages with unknown scripts, and those that need one of them or one that already waits.
+/// The packages whose scripts are unknown or have changed, and those that need one of them or one that already waits.
 fn deferred<'a>(tree: &Tree, debs: &'a [Deb], unpacked: &BTreeMap<String, String>) -> Result<BTreeSet<&'a str>> {
     let mut waiting = waiting::debs(tree)?;
     waiting.retain(|deb| !unpacked.contains_key(deb.name()));
-    let mut deferred = unknown(debs);
+    let mut deferred = names_where(debs, |scripts| !matches!(scripts, Reading::Known(_)));
     loop {
         let (late, early): (Vec<&Deb>, Vec<&Deb>) = debs.iter().partition(|deb| deferred.contains(deb.name()));
         let stays = |it: &Relation| unpacked.contains_key(&it.name) && !deferred.contains(it.name.as_str());

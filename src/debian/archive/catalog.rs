@@ -57,14 +57,14 @@ impl Catalog {
     }
 
     #[cfg(test)]
-    pub fn of_indexes(store: &crate::store::Store, indexes: &[(&str, &str)]) -> Self {
-        let shelf = |(repository, packages): &(&str, &str)| Shelf {
-            repository: (*repository).to_owned(),
+    pub fn of_indexes<'a>(store: &crate::store::Store, indexes: impl Iterator<Item = (&'a str, String)>) -> Self {
+        let shelf = |(repository, packages): (&str, String)| Shelf {
+            repository: repository.to_owned(),
             snapshot: None,
             last_resort: repository.contains("backports"),
             index: Index::load(store, &store.put(packages.as_bytes()).unwrap()).unwrap(),
         };
-        Self { platform: "amd64".parse().unwrap(), shelves: indexes.iter().map(shelf).collect() }
+        Self { platform: "amd64".parse().unwrap(), shelves: indexes.map(shelf).collect() }
     }
 
     /// The newest package of a name, or the one that `name=version` asks for.

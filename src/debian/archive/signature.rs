@@ -99,9 +99,8 @@ fn check(key: &SignedPublicKey, signature: &Signature, data: &[u8], now: i64) ->
         if !matches || !matches!(signature.typ(), Some(SignatureType::Binary | SignatureType::Text)) {
             bail!("its signature does not match its content; try another mirror");
         }
-        let (strong, hash) = (is_strong(signature), signature.hash_alg().map(|hash| hash.to_string()));
-        if !strong {
-            bail!("its signature uses {}, which is too weak; sign with SHA-256", hash.unwrap_or_default());
+        if !is_strong(signature) {
+            bail!("its signature uses a weak hash, such as SHA-1; sign with SHA-256 or better");
         }
         let lifetime = signature.signature_expiration_time().and_then(|time| time.as_secs());
         if has_expired(signature.created().map_or(0, |time| time.as_secs()), lifetime, now) {
@@ -122,7 +121,7 @@ fn is_strong(signature: &Signature) -> bool {
 }
 
 fn has_expired(created: u32, lifetime: Option<u32>, now: i64) -> bool {
-    lifetime.is_some_and(|seconds| seconds > 0 && i64::from(created) + i64::from(seconds) < now)
+    lifetime.is_some_and(|seconds| i64::from(created) + i64::from(seconds) < now)
 }
 
 fn check_primary(key: &SignedPublicKey, signs: bool, now: i64) -> Result<(), &'static str> {

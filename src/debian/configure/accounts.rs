@@ -113,6 +113,11 @@ impl Accounts {
         Ok(())
     }
 
+    /// Does the work of `addgroup --system`.
+    pub fn add_system_group(&mut self, name: &str) -> Result<()> {
+        self.add_group(name, SYSTEM_IDS.into_iter().find(|id| !self.groups.uses(*id))).map(drop)
+    }
+
     /// Does the work of systemd-sysusers(8) for one file: groups, then users, then memberships.
     pub fn add_sysusers(&mut self, rows: &[Vec<String>]) -> Result<()> {
         for kind in ["g", "u", "m"] {

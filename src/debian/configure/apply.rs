@@ -22,6 +22,7 @@ pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effec
         Effect::Sysusers(name) => accounts.add_sysusers(&tmpfiles::table(tree, "sysusers.d", name)?),
         Effect::Tmpfiles(name) => tmpfiles::create(tree, accounts, name),
         Effect::User { name, home } => accounts.add_system_user(name, home),
+        Effect::Group(name) => accounts.add_system_group(name),
         Effect::Copy { from, to } => copy(tree, from, to),
         Effect::Ucf { from, to } => ucf(tree, from, to),
         Effect::File { path, content } => create(tree, path, content),

@@ -16,6 +16,7 @@ pub fn run(command: &[&str], files: &Tree, effects: &mut Vec<Effect>) -> Result<
 
 pub fn output(command: &[&str], files: &Tree) -> Result<String> {
     let found = match command {
+        ["uname", "-s"] => return Ok("Linux".to_owned()),
         ["command", "-v", name] | ["which", name] => has_program(name, files).map(|found| (found, name)),
         _ => None,
     };
@@ -56,7 +57,7 @@ fn action(command: &[&str]) -> Option<Vec<Effect>> {
         [".", "/usr/share/debconf/confmodule"] => Some(Vec::new()),
         // The loader's cache is always made last, services start at boot, and there is no old version to tidy up after.
         ["ldconfig"] | ["deb-systemd-invoke" | "invoke-rc.d" | "dpkg-maintscript-helper", ..] => Some(Vec::new()),
-        ["deb-systemd-helper", "unmask", _] => Some(Vec::new()),
+        ["deb-systemd-helper", "unmask", _] | ["dpkg-trigger", .., "update-initramfs"] => Some(Vec::new()),
         ["deb-systemd-helper", "enable", name] => each(&[name], |name| Effect::Unit { name, enable: true }),
         ["deb-systemd-helper", "update-state", name] => each(&[name], |name| Effect::Unit { name, enable: false }),
         ["update-rc.d", name, "defaults"] => each(&[name], |name| Effect::InitScript { name, enable: true }),

@@ -64,6 +64,7 @@ pub fn read(package: &str, sources: &Sources, files: &Tree) -> Reading {
             modelled.push(by_hand);
         }
     }
+    effects.extend(model.afterwards.iter().cloned());
     match fingerprint(&modelled) {
         fingerprint if model.checked.contains(&fingerprint) => Reading::Known(effects),
         fingerprint => Reading::Changed { effects, fingerprint },
