@@ -85,6 +85,13 @@ pub fn unpacked(tree: &Tree) -> BTreeMap<String, String> {
     keys.map(|key| (key.split(':').next().unwrap_or(key).to_owned(), key.to_owned())).collect()
 }
 
+/// The paths that a package has in the tree, without the root directory, which every list names.
+pub fn files(tree: &Tree, key: &str) -> Result<Vec<String>> {
+    let mut paths = lines(tree, &info_path(key, "list"))?;
+    paths.retain(|path| tree.resolve(path).as_deref() != Some("/"));
+    Ok(paths)
+}
+
 pub fn lines(tree: &Tree, path: &str) -> Result<Vec<String>> {
     Ok(tree.read_text(path)?.unwrap_or_default().lines().map(str::to_owned).collect())
 }

@@ -22,7 +22,7 @@ pub fn remove(tree: &mut Tree, packages: &[String]) -> Result<()> {
 
     let (mut paths, mut shared) = (BTreeSet::new(), BTreeSet::new());
     for (name, key) in database::unpacked(tree) {
-        let list = database::lines(tree, &database::info_path(&key, "list"))?;
+        let list = database::files(tree, &key)?;
         let is_doomed = packages.contains(&name);
         (if is_doomed { &mut paths } else { &mut shared }).extend(list.iter().filter_map(|path| tree.locate(path)));
         if is_doomed {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail};
 
 use super::database::{self, Diversion};
-use super::deb::Deb;
+use super::deb::{self, Deb};
 use super::relation::{self, Relation};
 use super::script::Reading;
 use super::waiting;
@@ -16,7 +16,11 @@ pub fn unpack(tree: &mut Tree, debs: &[Deb]) -> Result<Vec<String>> {
     let mut unpacked = database::unpacked(tree);
     // The first packages are what dpkg and systemd run on, so their files cannot wait. Only unknown scripts do.
     let is_foundation = unpacked.is_empty();
-    let deferred = if is_foundation { names_where(debs, |scripts| matches!(scripts, Reading::Unknown(_))) } else { deferred(tree, debs, &unpacked)? };
+    let deferred = if is_foundation {
+        names_where(debs, |scripts| matches!(scripts, Reading::Unknown(_)))
+    } else {
+        deferred(tree, debs, &unpacked)?
+    };
     merge_usr(tree, debs)?;
     let diversions = database::diversions(tree)?;
     for deb in in_order(debs) {
@@ -140,12 +144,19 @@ impl<'a> Unpacker<'a> {
         self.diversions.get(path).filter(|it| it.package != self.deb.name()).map_or(path, |it| &it.to)
     }
 
-    /// Configuration files stay, since the base image may have edited them.
+    /// Configuration files that the base image has edited stay.
     fn remove_old_version(&mut self, key: &str) -> Result<()> {
-        let conffiles = database::lines(self.tree, &database::info_path(key, "conffiles"))?;
-        for path in database::lines(self.tree, &database::info_path(key, "list"))? {
+        let status = database::status(self.tree)?;
+        let old = status.iter().filter(|package| package.name() == self.deb.name());
+        let conffiles = old.flat_map(|package| package.get("Conffiles").lines());
+        let shipped: BTreeMap<&str, &str> = conffiles.filter_map(|line| line.trim().split_once(' ')).collect();
+        for path in database::files(self.tree, key)? {
             let destination = self.destination(&path);
-            if !conffiles.contains(&path) && !self.tree.follow(destination).is_some_and(Entry::is_directory) {
+            let is_edited = match (shipped.get(path.as_str()), self.tree.file(destination)) {
+                (Some(hash), Some(file)) => !hash.starts_with(&deb::md5(self.tree.store(), &file.blob)?),
+                _ => false,
+            };
+            if !is_edited && !self.tree.follow(destination).is_some_and(Entry::is_directory) {
                 self.tree.remove(destination);
             }
         }

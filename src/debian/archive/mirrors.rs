@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::host::{self, HostMirror};
 use super::{DEBIAN, Package, SECURITY, is_debian, join};
 use crate::digest::Blob;
 use crate::net::Mirrors;
-use crate::store::Fetcher;
+use crate::store::{Fetcher, WrongChecksum};
 
 const SNAPSHOT: &str = "https://snapshot.debian.org/archive";
 const SNAPSHOT_TIME: &str = "%Y%m%dT%H%M%SZ";
@@ -121,9 +121,18 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
     }
     let name = format!("{} {} for {}", package.name, package.version, package.architecture);
     let roots = package_roots(&fetcher.net.settings.mirrors, &HOST, &package.repository, package.snapshot.as_deref());
-    let first = roots.first().with_context(|| format!("no mirror is known for {name}; use --mirror debian=URL"))?;
-    let urls: Vec<String> = roots.iter().map(|root| join(&root.url, &package.path)).collect();
-    first.politely(|| fetcher.download(&name, &checksum, &urls))
+    let mut failures = Vec::new();
+    for root in roots {
+        match root.politely(|| fetcher.download(&name, &checksum, &[join(&root.url, &package.path)])) {
+            Ok(blob) => return Ok(blob),
+            Err(error) if error.is::<WrongChecksum>() || fetcher.net.settings.offline => return Err(error),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    if failures.is_empty() {
+        bail!("no mirror is known for {name}; name one with --mirror debian=URL");
+    }
+    bail!("{}\nIf the repository has dropped it, run `nodesmith lock --update`", failures.join("\n  and: "))
 }
 
 #[cfg(test)]

@@ -73,7 +73,8 @@ fn usr_stays_merged_and_documentation_stays_out() {
 fn two_packages_share_a_path_only_by_agreement() {
     let (_directory, store) = Store::temporary();
     let with = |name: &str, fields: &str, content: &str| Draft::new(&store, name, fields).file("/opt/f", content).deb();
-    let (mut tree, _) = install(&store, vec![with("a", "Replaces: b", "a"), with("b", "", "b")], vec![with("c", "", "a")]);
+    let (mut tree, _) =
+        install(&store, vec![with("a", "Replaces: b", "a"), with("b", "", "b")], vec![with("c", "", "a")]);
     assert_eq!(text(&tree, "/opt/f"), "a");
     assert_fails(add(&mut tree.clone(), &[with("d", "", "d")]), "/opt/f is also in the package a");
     add(&mut tree, &[with("e", "Replaces: a", "e")]).unwrap();
@@ -105,7 +106,8 @@ fn unknown_scripts_wait_for_dpkg_with_all_that_needs_them() {
 fn an_upgrade_keeps_edits_and_drops_old_files() {
     let (_directory, store) = Store::temporary();
     let version = |number: u32| {
-        let draft = Draft::new(&store, "p", &format!("Version: {number}")).info("conffiles", "/etc/p\n");
+        let draft = Draft::new(&store, "p", &format!("Version: {number}")).info("conffiles", "/etc/p\n/etc/q\n");
+        let draft = draft.file("/etc/q", number.to_string());
         let draft = draft.file("/etc/p", "").file(&format!("/opt/{number}"), "").file("/opt/both", number.to_string());
         let draft = draft.file("/lib/systemd/system/p.service", "[Install]\nWantedBy=a.target\n");
         draft.postinst("deb-systemd-helper enable p.service").deb()
@@ -114,7 +116,7 @@ fn an_upgrade_keeps_edits_and_drops_old_files() {
     tree.write("/etc/p", "edited", 0o644).unwrap();
     assert!(tree.remove("/etc/systemd/system/a.target.wants/p.service"));
     add(&mut tree, &[version(2)]).unwrap();
-    assert_eq!([text(&tree, "/etc/p"), text(&tree, "/opt/both")], ["edited", "2"]);
+    assert_eq!(["/etc/p", "/etc/q", "/opt/both"].map(|path| text(&tree, path)), ["edited", "2", "2"]);
     assert!(!tree.exists("/opt/1") && !tree.exists("/etc/systemd/system/a.target.wants/p.service"));
     assert_eq!(installed(&tree).unwrap().iter().map(|it| &it.version).collect::<Vec<_>>(), ["2"]);
     assert!(text(&tree, "/var/lib/dpkg/status").contains("Conffiles:\n /etc/p d41d8cd98f00b204e9800998ecf8427e\n"));
@@ -162,7 +164,10 @@ fn accounts_come_from_the_master_files_and_sysusers() {
     assert_eq!(text(&tree, "/etc/passwd"), passwd);
     assert_eq!(text(&tree, "/etc/group"), "root:x:0:\nshadow:x:42:svc\ntaken:x:999:\nsvc:x:998:\n");
     let access = |path: &str| tree.entry(path).map(|entry| (entry.mode, entry.uid, entry.gid));
-    assert_eq!(["/etc/shadow", "/var/lib/svc", "/run/svc"].map(access), [Some((0o640, 0, 42)), Some((0o750, 998, 998)), None]);
+    assert_eq!(
+        ["/etc/shadow", "/var/lib/svc", "/run/svc"].map(access),
+        [Some((0o640, 0, 42)), Some((0o750, 998, 998)), None]
+    );
 }
 
 #[test]
@@ -178,7 +183,10 @@ fn a_trusted_certificate_is_in_the_bundle_and_found_by_hash() {
     let by_hash = tree.resolve(&format!("/etc/ssl/certs/{SUBJECT_HASH}.0"));
     assert_eq!(by_hash.as_deref(), Some("/usr/local/share/ca-certificates/acme_root.crt"));
     assert!(!tree.exists(&format!("/etc/ssl/certs/{SUBJECT_HASH}.1")));
-    assert_fails(trust(&mut tree, "cut.pem", &CERTIFICATE.replacen("MII", "AAA", 1)), "cut.pem is not a PEM certificate");
+    assert_fails(
+        trust(&mut tree, "cut.pem", &CERTIFICATE.replacen("MII", "AAA", 1)),
+        "cut.pem is not a PEM certificate",
+    );
 }
 
 #[test]
@@ -186,7 +194,10 @@ fn units_are_enabled_by_their_install_section() {
     let (_directory, store) = Store::temporary();
     let mut tree = Tree::new(&store);
     let units = [
-        ("acme.service", "[Unit]\nWantedBy=no.target\n[Install]\nWantedBy=a.target b.service\nAlias=x.service\nAlso=t@1.socket"),
+        (
+            "acme.service",
+            "[Unit]\nWantedBy=no.target\n[Install]\nWantedBy=a.target b.service\nAlias=x.service\nAlso=t@1.socket",
+        ),
         ("t@.socket", "[Install]\nRequiredBy = c.target\nAlso=acme.service"),
         ("static.service", "[Service]"),
     ];
@@ -197,7 +208,10 @@ fn units_are_enabled_by_their_install_section() {
     enable_unit(&mut tree, "acme").unwrap();
     let links = tree.below("/etc/systemd/system").filter(|(_, entry)| !entry.is_directory());
     let links: Vec<&str> = links.map(|(path, _)| path.trim_start_matches("/etc/systemd/system/")).collect();
-    assert_eq!(links, ["a.target.wants/acme.service", "b.service.wants/acme.service", "c.target.requires/t@1.socket", "x.service"]);
+    assert_eq!(
+        links,
+        ["a.target.wants/acme.service", "b.service.wants/acme.service", "c.target.requires/t@1.socket", "x.service"]
+    );
     assert_fails(enable_unit(&mut tree, "acne.service"), "did you mean `acme.service`?");
     assert_fails(enable_unit(&mut tree, "static"), "no [Install] section");
     assert_fails(mask_unit(&mut tree, "../../passwd"), "not the name of a unit");
@@ -210,7 +224,8 @@ fn the_loaders_cache_covers_configured_directories_in_glibcs_order() {
     let library = [b"\x7fELF\x02\x01".as_slice(), &[0; 10], &[3, 0, 183, 0]].concat();
     tree.write("/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n", 0o644).unwrap();
     tree.write("/etc/ld.so.conf.d/a.conf", "# A comment\n/opt/lib\n", 0o644).unwrap();
-    let descending = ["/opt/lib/libyaml-0.so.2", "/usr/lib/libyaml-cpp.so.0.8", "/usr/lib/libx.so.10", "/usr/lib/libx.so.9"];
+    let descending =
+        ["/opt/lib/libyaml-0.so.2", "/usr/lib/libyaml-cpp.so.0.8", "/usr/lib/libx.so.10", "/usr/lib/libx.so.9"];
     for path in descending.iter().chain(&["/opt/elsewhere/liby.so"]) {
         tree.write(path, &library, 0o644).unwrap();
     }
@@ -218,6 +233,7 @@ fn the_loaders_cache_covers_configured_directories_in_glibcs_order() {
     let cache = tree.read("/etc/ld.so.cache").unwrap().unwrap();
     let word = |at: usize| u32::from_le_bytes(cache[at..at + 4].try_into().unwrap()) as usize;
     let string = |at: usize| std::ffi::CStr::from_bytes_until_nul(&cache[word(at)..]).unwrap().to_str().unwrap();
-    let entries: Vec<_> = (0..word(20)).map(|n| 48 + 24 * n).map(|at| (word(at), string(at + 4), string(at + 8))).collect();
+    let entries: Vec<_> =
+        (0..word(20)).map(|n| 48 + 24 * n).map(|at| (word(at), string(at + 4), string(at + 8))).collect();
     assert_eq!(entries, descending.map(|path| (0x0a03, crate::tree::path::name(path), path)));
 }

@@ -47,8 +47,10 @@ impl Key {
 
     fn config(&self, kind: SignatureType, more: Vec<SubpacketData>) -> SignatureConfig {
         let mut config = SignatureConfig::v4(kind, self.0.algorithm(), HashAlgorithm::Sha512);
-        let always = [SubpacketData::SignatureCreationTime(LONG_AGO), SubpacketData::IssuerFingerprint(self.0.fingerprint())];
-        config.hashed_subpackets = always.into_iter().chain(more).map(|data| Subpacket::regular(data).unwrap()).collect();
+        let always =
+            [SubpacketData::SignatureCreationTime(LONG_AGO), SubpacketData::IssuerFingerprint(self.0.fingerprint())];
+        config.hashed_subpackets =
+            always.into_iter().chain(more).map(|data| Subpacket::regular(data).unwrap()).collect();
         config
     }
 
@@ -58,7 +60,8 @@ impl Key {
         more.push(SubpacketData::KeyFlags(flags));
         let config = self.config(SignatureType::CertPositive, more);
         let (key, user) = (&self.0.primary_key, &mut self.0.details.users[0]);
-        user.signatures = vec![config.sign_certification(key, key.public_key(), &Password::empty(), Tag::UserId, &user.id).unwrap()];
+        user.signatures =
+            vec![config.sign_certification(key, key.public_key(), &Password::empty(), Tag::UserId, &user.id).unwrap()];
         self
     }
 
@@ -69,12 +72,18 @@ impl Key {
     }
 
     fn inline(&self, text: &str, more: Vec<SubpacketData>) -> Vec<u8> {
-        let message = CleartextSignedMessage::new(text, self.config(SignatureType::Text, more), &self.0.primary_key, &Password::empty());
+        let message = CleartextSignedMessage::new(
+            text,
+            self.config(SignatureType::Text, more),
+            &self.0.primary_key,
+            &Password::empty(),
+        );
         message.unwrap().to_armored_bytes(Default::default()).unwrap()
     }
 
     fn detached(&self, text: &str) -> Vec<u8> {
-        let signature = self.config(SignatureType::Binary, vec![]).sign(&self.0.primary_key, &Password::empty(), text.as_bytes());
+        let signature =
+            self.config(SignatureType::Binary, vec![]).sign(&self.0.primary_key, &Password::empty(), text.as_bytes());
         DetachedSignature::new(signature.unwrap()).to_armored_bytes(Default::default()).unwrap()
     }
 }
@@ -93,7 +102,10 @@ impl Flat {
         let (directory, store) = Store::temporary();
         let deb = Draft::new(&store, "p", "").file("/opt/p", "content").bytes(<[u8]>::to_vec);
         let hash = |bytes: &[u8]| Digest::of(bytes).hex();
-        let packages = format!("Package: p\nVersion: 1\nArchitecture: amd64\nFilename: ./p.deb\nSize: 1\nSHA256: {}\n", hash(&deb));
+        let packages = format!(
+            "Package: p\nVersion: 1\nArchitecture: amd64\nFilename: ./p.deb\nSize: 1\nSHA256: {}\n",
+            hash(&deb)
+        );
         let release = format!("SHA256:\n {} {} Packages", hash(packages.as_bytes()), packages.len());
         Self { _directory: directory, store, deb, packages, release }
     }
@@ -103,10 +115,16 @@ impl Flat {
         let files = signed.iter().copied().chain([("p.deb", &self.deb[..]), ("Packages", self.packages.as_bytes())]);
         let server = serve(files.map(|(name, content)| (format!("GET /{name} "), content.to_vec())).collect());
         let mirrors = Mirrors(vec![format!("apt.example={server}").parse()?]);
-        let settings = Settings { offline: false, mirrors, certificates: vec![], timeout: Duration::from_secs(60), retries: 0 };
+        let settings =
+            Settings { offline: false, mirrors, certificates: vec![], timeout: Duration::from_secs(60), retries: 0 };
         let fetcher = Fetcher::new(self.store.clone(), Net::new(settings, Arc::new(Silent))?, Arc::new(Silent), None);
         let key = Some(self.store.put(&trusted.0.to_public_key().to_bytes()?)?);
-        let repository = Repository { url: "https://me:secret@apt.example".into(), suite: "./".into(), components: strings(""), key };
+        let repository = Repository {
+            url: "https://me:secret@apt.example".into(),
+            suite: "./".into(),
+            components: strings(""),
+            key,
+        };
         let anonymous = Repository { url: "https://apt.example".into(), ..repository.clone() };
         let package = Catalog::load(&fetcher, &[anonymous], "amd64".parse()?)?.find("p")?;
         Ok((repository, open(&fetcher, &package)?))
@@ -119,7 +137,8 @@ fn serve(files: Vec<(String, Vec<u8>)>) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let request: String = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+            let request: String =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
             let found = files.iter().find(|(start, _)| request.starts_with(start));
             let (status, body) = found.map_or((404, &[][..]), |(_, body)| (200, body));
             let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
@@ -157,7 +176,10 @@ fn a_bad_expired_or_missing_signature_is_refused() {
         (release.clone().into_bytes(), "no readable signature"),
         (Key::new(2).inline(release, vec![]), "no signature by a trusted key"),
         (key.inline(release, vec![SubpacketData::SignatureExpirationTime(a_minute())]), "signature has expired"),
-        (key.inline(&format!("Valid-Until: Sat, 01 Jan 2022 00:00:00 UTC\n{release}"), vec![]), "expired at 2022-01-01"),
+        (
+            key.inline(&format!("Valid-Until: Sat, 01 Jan 2022 00:00:00 UTC\n{release}"), vec![]),
+            "expired at 2022-01-01",
+        ),
         (key.inline(&format!("Valid-Until: never\n{release}"), vec![]), "is not a date"),
     ];
     for (document, cause) in documents {
@@ -172,7 +194,10 @@ fn a_bad_expired_or_missing_signature_is_refused() {
         assert_fails(flat.fetch(&trusted, &[("InRelease", good.as_bytes())]), cause);
     }
     assert_fails(flat.fetch(&key, &[("Release", release.as_bytes())]), "it has no signature");
-    assert_fails(flat.fetch(&key, &[("Release", b"Label: other"), ("Release.gpg", &key.detached(release))]), "does not match");
+    assert_fails(
+        flat.fetch(&key, &[("Release", b"Label: other"), ("Release.gpg", &key.detached(release))]),
+        "does not match",
+    );
     assert_fails(flat.fetch(&key, &[]), "has no InRelease file");
     for file in ["Packages", "p.deb"] {
         assert_fails(flat.fetch(&key, &[("InRelease", good.as_bytes()), (file, b"altered")]), "wrong checksum");

@@ -132,9 +132,11 @@ fn old_pins_stay_until_something_needs_more() {
 fn a_base_image_is_upgraded_only_as_far_as_it_must_be() {
     let (_directory, store) = Store::temporary();
     let mut tree = Tree::new(&store);
-    let status = "lib 1\ntool 1; Depends: lib (= 1)\nother 1; Depends: lib, absent\nold 1; Status: deinstall ok config-files";
+    let status =
+        "lib 1\ntool 1; Depends: lib (= 1)\nother 1; Depends: lib, absent\nold 1; Status: deinstall ok config-files";
     tree.write("/var/lib/dpkg/status", index(status), 0o644).unwrap();
-    let catalog = catalog("lib 2\ntool 2; Depends: lib (= 2)\nother 2\nold 1\napp 1; Depends: lib\nnew 1; Depends: lib (>= 2)");
+    let catalog =
+        catalog("lib 2\ntool 2; Depends: lib (= 2)\nother 2\nold 1\napp 1; Depends: lib\nnew 1; Depends: lib (>= 2)");
     let on_base = Request { on_tree: Some(&tree), ..plain() };
     assert_eq!(chosen(&catalog, "app tool old", on_base), "app=1 old=1");
     assert_eq!(chosen(&catalog, "new", on_base), "lib=2 new=1 tool=2");
@@ -142,7 +144,9 @@ fn a_base_image_is_upgraded_only_as_far_as_it_must_be() {
 
 fn universes() -> impl Strategy<Value = Vec<String>> {
     let relation = "[a-gv]( \\((<<|>=|=) [12]\\))?";
-    let fields = format!("(; Depends: {relation}( \\| {relation})?(, {relation})?)?(; Provides: v)?(; Breaks: {relation}){{0,1}}");
+    let fields = format!(
+        "(; Depends: {relation}( \\| {relation})?(, {relation})?)?(; Provides: v)?(; Breaks: {relation}){{0,1}}"
+    );
     let fields = prop::collection::vec(prop::string::string_regex(&fields).unwrap(), 14);
     let heads = || ('a'..='g').flat_map(|name| [1, 2].map(|version| format!("{name} {version}")));
     fields.prop_map(move |fields| heads().zip(fields).map(|(head, fields)| head + &fields).collect())

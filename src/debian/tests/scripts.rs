@@ -13,7 +13,11 @@ fn reading_of(package: &str, postinst: &str) -> Reading {
     let (_directory, store) = Store::temporary();
     let mut files = Tree::new(&store);
     files.write("/usr/bin/own", "", 0o755).unwrap();
-    read(package, &Sources { postinst: format!("#!/bin/sh\n{}\n", postinst.replace("MARK", MARK)), ..Sources::default() }, &files)
+    read(
+        package,
+        &Sources { postinst: format!("#!/bin/sh\n{}\n", postinst.replace("MARK", MARK)), ..Sources::default() },
+        &files,
+    )
 }
 
 #[test]
@@ -63,7 +67,8 @@ fn gives_up_on_whatever_is_not_certain() {
 
 #[test]
 fn a_model_stands_in_for_the_hand_written_part_and_says_when_that_has_changed() {
-    let script = |by_hand: &str| format!("{by_hand}\n# Automatically added by dh\nMARK\n# End automatically added section");
+    let script =
+        |by_hand: &str| format!("{by_hand}\n# Automatically added by dh\nMARK\n# End automatically added section");
     let fingerprint = |by_hand: &str| match reading_of("rpcbind", &script(by_hand)) {
         Reading::Changed { effects, fingerprint } => {
             assert!(matches!(&effects[..], [Effect::User { .. }, Effect::Sysusers(_)]));
@@ -77,7 +82,8 @@ fn a_model_stands_in_for_the_hand_written_part_and_says_when_that_has_changed() 
 
 #[test]
 fn any_text_is_read_without_a_panic_or_a_hang() {
-    let pieces = "(if |then |fi|case |in |esac|for |do |done|f\\(\\)|f|\\$\\(|\\$\\{|[ \n;&|()<>{}\"'`$\\\\#=!é1\\[\\]]){0,30}";
+    let pieces =
+        "(if |then |fi|case |in |esac|for |do |done|f\\(\\)|f|\\$\\(|\\$\\{|[ \n;&|()<>{}\"'`$\\\\#=!é1\\[\\]]){0,30}";
     proptest!(seeded(1000), |(script in pieces)| {
         prop_assert!(reading_of("p", &script).effects().is_empty());
     });
