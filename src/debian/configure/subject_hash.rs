@@ -46,7 +46,7 @@ fn elements(mut der: &[u8]) -> Option<Vec<(u8, &[u8])>> {
     let mut elements = Vec::new();
     while let [tag, first, rest @ ..] = der {
         let (length, rest) = match usize::from(*first) {
-            short @ ..0x80 => (short, rest),
+            short @ ..=0x7f => (short, rest),
             long @ 0x81..=0x83 => {
                 let (digits, rest) = rest.split_at_checked(long - 0x80)?;
                 (digits.iter().fold(0, |length, digit| length << 8 | usize::from(*digit)), rest)
