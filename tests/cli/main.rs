@@ -3,13 +3,30 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod build;
+mod cache;
+mod custom;
 mod doctor;
+mod documentation;
+mod downloads;
+mod foreign_base;
+mod golden;
+mod hostile;
 mod inspect;
+mod interruptions;
+mod kept_formats;
+mod lock;
+mod official;
 mod pin;
+mod preloads;
 mod publish;
+mod recipes;
 mod registries;
 mod release;
+mod spellings;
 mod support;
+mod text;
+mod usage;
+mod vendor;
 mod verify;
 mod verify_cluster;
 mod verify_elf;

@@ -17,6 +17,7 @@ pub mod upstream;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rand::RngCore;
 use rand_chacha::ChaCha8Rng;
@@ -74,5 +75,15 @@ pub fn files_below(directory: &Path) -> BTreeMap<String, Vec<u8>> {
 pub fn assert_contains(text: &str, expected: &[&str]) {
     for part in expected {
         assert!(text.contains(part), "`{part}` is missing from:\n{text}");
+    }
+}
+
+/// The limit on time only turns a hang into a failure.
+#[track_caller]
+pub fn wait_until(failure: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(300);
+    while !condition() {
+        assert!(Instant::now() < deadline, "{failure}");
+        std::thread::sleep(Duration::from_millis(3));
     }
 }

@@ -89,6 +89,7 @@ fn optional() -> Vec<Package> {
         package("crun").programs("usr/bin/crun"),
         package("etcd-server").programs("usr/bin/etcd"),
         package("ipvsadm").programs("usr/sbin/ipvsadm").field("Depends", "libnl-3-200"),
+        package("ipset").programs("usr/sbin/ipset"),
         package("libnl-3-200"),
         package("scripted").programs("usr/bin/scripted").script("postinst", "#!/bin/sh\nscripted --set-up\n"),
         package("tcpdump").programs("usr/bin/tcpdump"),

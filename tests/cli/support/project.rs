@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::io::{Read, Seek};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -14,7 +13,7 @@ use tempfile::TempDir;
 use super::debian::{KEY, Repository};
 use super::reader::Index;
 use super::server::{Server, Site};
-use super::{assert_contains, upstream};
+use super::{assert_contains, files_below, upstream, wait_until};
 
 pub const APT: &str = "https://apt.test/debian";
 
@@ -138,6 +137,11 @@ impl Project {
         fs::remove_dir_all(self.cache()).unwrap();
     }
 
+    /// Waits until a running program has written a file with just these bytes to the cache.
+    pub fn wait_for_cached_bytes(&self, bytes: &[u8]) {
+        wait_until("the bytes never reach the cache", || files_below(&self.cache()).values().any(|file| file == bytes));
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
@@ -213,14 +217,17 @@ impl Running {
         Self { child: child.unwrap(), outputs }
     }
 
-    /// The limit on time only turns a hang into a failure.
+    pub fn wait_until_it_says(&self, part: &str) {
+        let mut start = [0; 4096];
+        wait_until(&format!("the program never says `{part}`"), || {
+            self.outputs[1].read_at(&mut start, 0).unwrap();
+            String::from_utf8_lossy(&start).contains(part)
+        });
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Run {
-        let deadline = Instant::now() + Duration::from_secs(300);
-        while self.child.try_wait().unwrap().is_none() {
-            assert!(Instant::now() < deadline, "the program hangs");
-            std::thread::sleep(Duration::from_millis(3));
-        }
+        wait_until("the program hangs", || self.child.try_wait().unwrap().is_some());
         let [stdout, stderr] = self.outputs.each_mut().map(|file| {
             let mut text = String::new();
             file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();

@@ -33,7 +33,6 @@ pub fn server_members(arch: &str, version: &str, format: SaveFormat) -> Tar {
             .file(&format!("{bin}{name}.docker_tag"), format!("{}\n", version.replace('+', "_")));
     }
     tar.file("kubernetes/LICENSES/LICENSE", "The licence of Kubernetes.\n")
-        .file("kubernetes/kubernetes-src.tar.gz", Tar::new().gzip())
 }
 
 pub fn server_tarball(arch: &str, version: &str) -> Vec<u8> {
@@ -135,4 +134,17 @@ pub fn fuse_snapshotter(server: &Server, version: &str) {
         server.put_behind_redirect(&format!("{release}/{name}"), tarball);
     }
     server.put_behind_redirect(&format!("{release}/SHA256SUMS"), sums);
+}
+
+/// Serves a release of a component, by its name in a recipe. `version` has no `v`.
+pub fn serve(server: &Server, component: &str, version: &str) {
+    match component {
+        "kubernetes" => kubernetes(server, &format!("v{version}")),
+        "containerd" => containerd(server, version),
+        "runc" => runc(server, version),
+        "cni" => cni(server, version),
+        "crictl" => crictl(server, version),
+        "fuse-snapshotter" => fuse_snapshotter(server, version),
+        other => panic!("{other} has no releases"),
+    }
 }

@@ -34,6 +34,8 @@ online() {
     grep -x "https://dl.k8s.io/$KUBERNETES/kubernetes-server-linux-arm64.tar.gz.sha256" "$UPSTREAM_LOG"
   check "the lock holds that checksum" grep "$(<"$SERVER_TARBALL.sha256")" v1.36.lock
   unpack_manifests
+  check "a version alone is a recipe" nodesmith lock "$KUBERNETES"
+  check "its lock is in the current directory" grep "$(<"$SERVER_TARBALL.sha256")" "$KUBERNETES.lock"
 }
 
 # may ACCOUNT VERBS RESOURCES [FLAG...]: every verb on every resource. ACCOUNT is NAMESPACE:NAME.
