@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Seek, SeekFrom};
 
-use anyhow::Result;
-use object::elf::{self, FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
-use object::{Endian, Endianness, FileKind, ReadCache, ReadRef};
+use anyhow::{Context, Result, ensure};
+use object::elf::{self, FileHeader32, FileHeader64, Verdaux, Verdef, Vernaux, Verneed};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use object::{Endian, Endianness, FileKind, Pod, ReadCache, ReadRef};
 use serde::{Deserialize, Serialize};
 
 use super::Release;
 use crate::digest::Blob;
 use crate::store::Store;
 
-/// Of the sections that are read whole. A kubelet's `.data`, the largest, has 300 kB.
-const LARGEST_SECTION: u64 = 8 << 20;
+/// Of the parts that are read whole. A kubelet's `.data`, the largest, has 300 kB.
+const LARGEST_TABLE: u64 = 8 << 20;
+/// In one list of libraries or versions. libstdc++ defines about 60 versions.
+const MOST_RECORDS: usize = 512;
 const LONGEST_VERSION: u64 = 96;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ impl Facts {
                 Err(error) => Self { defect: Some(error.to_string()), ..Self::default() },
             })
         };
-        store.memo("elf1", blob, |_| true, read)
+        store.memo("elf2", blob, |_| true, read)
     }
 
     pub fn releases(&self) -> BTreeSet<Release> {
@@ -63,101 +65,104 @@ struct Span {
 fn parse<'a, Elf: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R, size: u64) -> Result<(Facts, Vec<Span>)> {
     let header = Elf::parse(data)?;
     let endian = header.endian()?;
-    let segments = header.program_headers(endian, data)?;
+    let file = Segments::<Elf, R> { data, endian, segments: header.program_headers(endian, data)? };
     let mut facts = Facts::default();
-    for segment in segments {
+    for segment in file.segments {
         let (offset, length) = segment.file_range(endian);
-        anyhow::ensure!(length == 0 || offset.saturating_add(length) <= size, "it is cut short");
-        if length <= LARGEST_SECTION {
+        ensure!(length == 0 || offset.saturating_add(length) <= size, "it is cut short");
+        if length <= LARGEST_TABLE {
             facts.interpreter = facts.interpreter.or(segment.interpreter(endian, data)?.map(text));
+            if let Some(dynamic) = segment.dynamic(endian, data)? {
+                file.read_dynamic(dynamic, &mut facts).context("its dynamic segment points outside the file")?;
+            }
         }
     }
-    // The loader reads no section, so a file runs even if a packer has spoilt them.
-    let Ok(sections) = header.sections(endian, data) else { return Ok((facts, Vec::new())) };
-    let read_whole = [elf::SHT_DYNAMIC, elf::SHT_GNU_VERDEF, elf::SHT_GNU_VERNEED];
-    let oversized = |section: &Elf::SectionHeader| section.sh_size(endian).into() > LARGEST_SECTION;
-    if sections.iter().any(|section| read_whole.contains(&section.sh_type(endian)) && oversized(section)) {
-        anyhow::bail!("its dynamic tables are past the limit of {} MiB", LARGEST_SECTION >> 20);
-    }
-    read_dynamic(&mut facts, &sections, endian, data)?;
-    read_symbol_versions(&mut facts, &sections, endian, data)?;
-
-    let is_go = header.is_class_64() && sections.section_by_name(endian, b".go.buildinfo").is_some();
-    let variables = match sections.section_by_name(endian, b".data") {
-        Some((_, section)) if is_go && !oversized(section) => section.data(endian, data)?,
-        _ => &[],
+    let variables = || {
+        let sections = header.sections(endian, data).ok().filter(|_| header.is_class_64())?;
+        sections.section_by_name(endian, b".go.buildinfo")?;
+        let (_, section) = sections.section_by_name(endian, b".data")?;
+        (section.sh_size(endian).into() <= LARGEST_TABLE).then(|| section.data(endian, data).ok())?
     };
-    Ok((facts, string_variables::<Elf>(variables, segments, endian)))
+    Ok((facts, file.string_variables(variables().unwrap_or_default())))
 }
 
-fn read_dynamic<'a, Elf: FileHeader, R: ReadRef<'a>>(
-    facts: &mut Facts,
-    sections: &SectionTable<'a, Elf, R>,
-    endian: Elf::Endian,
+/// A file as the loader sees it. It reads no section, and tools such as patchelf leave those in disarray.
+struct Segments<'a, Elf: FileHeader, R> {
     data: R,
-) -> Result<()> {
-    let table = sections.dynamic_table(endian, data)?;
-    for entry in &table {
-        let list = match entry.tag {
-            elf::DT_NEEDED => &mut facts.needed,
-            elf::DT_RPATH => &mut facts.rpath,
-            elf::DT_RUNPATH => &mut facts.runpath,
-            _ => continue,
-        };
-        list.extend(text(table.string(entry)?).split(':').map(str::to_owned));
+    endian: Elf::Endian,
+    segments: &'a [Elf::ProgramHeader],
+}
+
+impl<'a, Elf: FileHeader, R: ReadRef<'a>> Segments<'a, Elf, R> {
+    /// Where in the file an address is, if `length` more bytes follow it there.
+    fn offset(&self, address: u64, length: u64) -> Option<u64> {
+        self.segments.iter().filter(|segment| segment.p_type(self.endian) == elf::PT_LOAD).find_map(|segment| {
+            let within = address.checked_sub(segment.p_vaddr(self.endian).into())?;
+            let (start, size) = segment.file_range(self.endian);
+            start.checked_add(within).filter(|_| within.saturating_add(length) < size)
+        })
     }
-    Ok(())
-}
 
-fn read_symbol_versions<'a, Elf: FileHeader, R: ReadRef<'a>>(
-    facts: &mut Facts,
-    sections: &SectionTable<'a, Elf, R>,
-    endian: Elf::Endian,
-    data: R,
-) -> Result<()> {
-    if let Some((mut libraries, link)) = sections.gnu_verneed(endian, data)? {
-        let strings = sections.strings(endian, data, link)?;
-        while let Some((library, mut versions)) = libraries.next()? {
-            let needed = facts.needed_versions.entry(text(library.file(endian, strings)?)).or_default();
-            while let Some(version) = versions.next()? {
+    fn record<T: Pod>(&self, address: u64) -> Option<&'a T> {
+        self.data.read_at(self.offset(address, 0)?).ok()
+    }
+
+    /// A list in which each record says how far on the next is. Comes with each record's address.
+    fn chain<T: Pod>(&self, first: Option<u64>, step: impl Fn(&T) -> u32) -> Option<Vec<(u64, &'a T)>> {
+        let (mut next, mut records) = (first, Vec::new());
+        while let Some(address) = next.filter(|_| records.len() < MOST_RECORDS) {
+            let record = self.record(address)?;
+            records.push((address, record));
+            next = address.checked_add(step(record).into()).filter(|next| *next != address);
+        }
+        Some(records)
+    }
+
+    fn read_dynamic(&self, dynamic: &[Elf::Dyn], facts: &mut Facts) -> Option<()> {
+        let endian = self.endian;
+        let values = |tag| {
+            let entries = dynamic.iter().take_while(move |entry| entry.tag(endian) != elf::DT_NULL).take(MOST_RECORDS);
+            entries.filter(move |entry| entry.tag(endian) == tag).map(move |entry| entry.val(endian))
+        };
+        let strings = values(elf::DT_STRTAB).next();
+        let string = |at: u64| {
+            let start = self.offset(strings?.checked_add(at)?, 0)?;
+            self.data.read_bytes_at_until(start..self.data.len().ok()?, 0).ok().map(text)
+        };
+        facts.needed = values(elf::DT_NEEDED).map(string).collect::<Option<_>>()?;
+        for (tag, directories) in [(elf::DT_RPATH, &mut facts.rpath), (elf::DT_RUNPATH, &mut facts.runpath)] {
+            if let Some(list) = values(tag).last() {
+                directories.extend(string(list)?.split(':').map(str::to_owned));
+            }
+        }
+
+        for (address, library) in
+            self.chain(values(elf::DT_VERNEED).next(), |next: &Verneed<_>| next.vn_next.get(endian))?
+        {
+            let needed = facts.needed_versions.entry(string(library.vn_file.get(endian).into())?).or_default();
+            let first = address.checked_add(library.vn_aux.get(endian).into());
+            for (_, version) in self.chain(first, |next: &Vernaux<_>| next.vna_next.get(endian))? {
                 if !version.vna_flags.get(endian).contains(elf::VER_FLG_WEAK) {
-                    needed.insert(text(version.name(endian, strings)?));
+                    needed.insert(string(version.vna_name.get(endian).into())?);
                 }
             }
         }
-    }
-    if let Some((mut definitions, link)) = sections.gnu_verdef(endian, data)? {
-        let strings = sections.strings(endian, data, link)?;
-        while let Some((_, mut names)) = definitions.next()? {
-            if let Some(name) = names.next()? {
-                facts.defined_versions.insert(text(name.name(endian, strings)?));
-            }
+        for (address, version) in
+            self.chain(values(elf::DT_VERDEF).next(), |next: &Verdef<_>| next.vd_next.get(endian))?
+        {
+            let name: &Verdaux<Elf::Endian> = self.record(address.checked_add(version.vd_aux.get(endian).into())?)?;
+            facts.defined_versions.insert(string(name.vda_name.get(endian).into())?);
         }
+        Some(())
     }
-    Ok(())
-}
 
-/// Every pair of words among a program's variables that could be the address and length of a version.
-fn string_variables<Elf: FileHeader>(
-    variables: &[u8],
-    segments: &[Elf::ProgramHeader],
-    endian: Elf::Endian,
-) -> Vec<Span> {
-    let word =
-        |bytes: &[u8; 8]| if endian.is_big_endian() { u64::from_be_bytes(*bytes) } else { u64::from_le_bytes(*bytes) };
-    let locate = |address: u64, length: u64| {
-        segments.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD).find_map(|segment| {
-            let within = address.checked_sub(segment.p_vaddr(endian).into())?;
-            let (start, size) = segment.file_range(endian);
-            (within.checked_add(length)? < size).then(|| Span { offset: start + within, length })
-        })
-    };
-    let words = variables.as_chunks::<8>().0;
-    let pairs = words.iter().map(word).zip(words.iter().skip(1).map(word));
-    pairs
-        .filter(|(_, length)| (5..=LONGEST_VERSION).contains(length))
-        .filter_map(|(at, length)| locate(at, length))
-        .collect()
+    /// Every pair of words among a program's variables that could be the address and length of a version.
+    fn string_variables(&self, variables: &[u8]) -> Vec<Span> {
+        let word = if self.endian.is_big_endian() { u64::from_be_bytes } else { u64::from_le_bytes };
+        let words = variables.as_chunks::<8>().0.iter().copied().map(word);
+        let pairs = words.clone().zip(words.skip(1)).filter(|(_, length)| (5..=LONGEST_VERSION).contains(length));
+        pairs.filter_map(|(address, length)| Some(Span { offset: self.offset(address, length)?, length })).collect()
+    }
 }
 
 /// Go's build information will not do: with `-trimpath` it omits the linker's flags, and Debian's builds have none.

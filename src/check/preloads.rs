@@ -16,7 +16,7 @@ use crate::{parallel, preloaded, text};
 /// Where `kind build node-image` leaves the names of its images.
 const CONTAINERD_DATABASE: &str = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";
 /// Results are remembered under this name, so it changes with the rules that `inspect` applies.
-const MEMO: &str = concat!("preload-findings1-", env!("CARGO_PKG_VERSION"));
+const MEMO: &str = concat!("preload-findings2-", env!("CARGO_PKG_VERSION"));
 
 /// An image that the node would otherwise pull.
 pub struct Need {

@@ -13,12 +13,11 @@ use crate::text;
 use crate::tree::Tree;
 
 /// Each component whose programs hold its version.
-pub const COMPONENTS: [(&str, &[&str]); 5] = [
+pub const COMPONENTS: [(&str, &[&str]); 4] = [
     ("kubernetes", &["kubelet", "kubeadm", "kubectl"]),
     ("containerd", &["containerd", "ctr"]),
     ("runc", &["runc"]),
     ("crictl", &["crictl"]),
-    ("cni", &["/opt/cni/bin/loopback"]),
 ];
 const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
 const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
@@ -33,7 +32,7 @@ struct Stamped {
 
 impl Stamped {
     fn find(tree: &Tree, program: &str) -> Result<Option<Self>> {
-        let path = if program.contains('/') { Some(program.to_owned()) } else { find_on_default_path(tree, program) };
+        let path = find_on_default_path(tree, program);
         let Some((file, path)) = path.and_then(|path| Some((tree.file(&path)?, path))) else { return Ok(None) };
         let facts = file.elf_machine.map(|_| Facts::of(tree.store(), &file.blob)).transpose()?;
         Ok(Some(Self { path, releases: facts.map(|facts| facts.releases()).unwrap_or_default() }))

@@ -83,7 +83,7 @@ file_rules() {
 }
 
 waits_for_first_boot() {
-  printf '%s\n' "extends = 'distro-base'" "platforms = ['host']" "base.packages = ['at']" >waiting.toml
+  printf '%s\n' "extends = 'distro-base'" "platforms = ['host']" "base.packages = ['sudo']" >waiting.toml
   nodesmith --quiet build waiting.toml --out waiting
   finds warning unmodelled-package oci:waiting
 }
