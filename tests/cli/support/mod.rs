@@ -1,7 +1,5 @@
 //! Fixtures, and an image reader. None of it shares code with the program under test.
 
-#![allow(dead_code, reason = "the topics are still being written")]
-
 pub mod archive;
 pub mod debian;
 pub mod elf;

@@ -178,6 +178,8 @@ impl Project {
         command.env("HOME", self.path("../home")).env("TMPDIR", self.path("../tmp"));
         command.env("PATH", self.path("../bin")).env("NODESMITH_CACHE", self.cache());
         command.env("NODESMITH_RETRIES", "2").env("NODESMITH_TIMEOUT", "60");
+        // In place of the host's CAs, which are slow to load.
+        command.env("SSL_CERT_FILE", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/data/public-root.pem"));
         command.envs(["http_proxy", "https_proxy"].map(|name| (name, self.server.url(""))));
         command.envs(self.environment.iter().cloned());
         command.args(self.mirrors.iter().map(|mirror| format!("--mirror={mirror}"))).args(arguments.split_whitespace());
