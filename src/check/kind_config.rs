@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -34,9 +34,8 @@ pub struct KindConfig {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Cluster {
-    kind: String,
     nodes: Vec<ClusterNode>,
-    networking: Option<Networking>,
+    networking: Networking,
     containerd_config_patches: Vec<String>,
     #[serde(rename = "containerdConfigPatchesJSON6902")]
     containerd_json_patches: Vec<String>,
@@ -85,20 +84,38 @@ struct Target {
     lists_arguments: bool,
 }
 
+impl Cluster {
+    fn parse(text: &str) -> Result<Self> {
+        let mut document = yaml::documents(text)?.into_iter().next().unwrap_or(Value::Null);
+        ensure!(document.get("kind").is_some_and(|kind| kind == "Cluster"), "it lacks `kind: Cluster`");
+        drop_nulls(&mut document);
+        Ok(serde_json::from_value(document)?)
+    }
+}
+
+/// To kind, a key without a value is as good as absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(table) => {
+            table.retain(|_, value| !value.is_null());
+            table.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(list) => list.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
 impl KindConfig {
     pub fn read(file: &Path) -> Result<Self> {
         let name = file.display().to_string();
         let text = files::read_text(file).map_err(|error| bad_input!("{error:#}"))?;
-        let documents = yaml::documents::<Cluster>(&text)
-            .map_err(|error| bad_input!("{name} is not a kind configuration: {error}"))?;
-        let cluster = documents.into_iter().next().filter(|cluster| cluster.kind == "Cluster");
         let cluster =
-            cluster.ok_or_else(|| bad_input!("{name} is not a kind configuration: it lacks `kind: Cluster`"))?;
+            Cluster::parse(&text).map_err(|error| bad_input!("{name} is not a kind configuration: {error}"))?;
         Ok(Self { file: name, cluster })
     }
 
     pub fn has_pod_network(&self) -> bool {
-        self.cluster.networking.as_ref().is_none_or(|networking| !networking.disable_default_cni)
+        !self.cluster.networking.disable_default_cni
     }
 
     pub(super) fn check(&self, node: &Node) -> Result<Vec<Finding>> {

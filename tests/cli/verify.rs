@@ -112,7 +112,7 @@ cases! {
         |p| file(p, "/usr/local/bin/entrypoint", "#!/bin/sh\n") + "mode = \"0644\"";
     a_web_page_in_place_of_a_program: error "missing-program", "neither a Linux program nor a script",
         |p| file(p, "/usr/local/bin/ctr", "<html>") + "mode = \"0755\"";
-    a_program_cut_short: error "missing-program", "cut short", |p| file(p, "/usr/bin/kubelet", &stamped("v1.35.4")[..200]);
+    a_program_cut_short: error "missing-program", "cut short", |p| file(p, "/usr/bin/kubelet", &stamped("v1.35.4")[..260]);
     no_crictl: warning "missing-crictl", "kind load", |_| "crictl = false".into();
     a_script_saved_on_windows: error "missing-interpreter", "/bin/sh\\r", |p| file(p, "/usr/local/bin/agent", "#!/bin/sh\r\n");
     a_preload_without_its_loader: error "missing-interpreter", "/opt/acme/ld.so",
@@ -216,6 +216,33 @@ fn what_only_looks_broken_passes() {
     project.node_recipe(&files.concat());
     project.build("");
     assert!(findings(&project.run("--json verify oci:out").ok().json(), "warning").is_empty());
+}
+
+#[test]
+fn a_program_is_read_whatever_state_its_sections_are_in() {
+    let project = Project::new();
+    let mut program = Elf { interpreter: Some(LOADER), needs: &[("libgone.so", "GONE_1")], ..Elf::default() }.amd64();
+    let sections = u64::from_le_bytes(program[40..48].try_into().unwrap()) as usize;
+    program[sections..].fill(6);
+    project.base_recipe(
+        &(file(&project, "/usr/local/bin/agent", program) + &file(&project, LOADER, Elf::default().amd64())),
+    );
+    project.run("build").fails(1, &["missing-library", "libgone.so"]);
+}
+
+#[test]
+fn no_damage_to_a_program_stops_the_checks() {
+    let project = Project::new();
+    let needs = &[("libacme.so.1", "ACME_1"); 2];
+    let sound =
+        Elf { interpreter: Some(LOADER), needs, runpath: Some("/"), defines: Some("A"), stamp: Some("v1.2.3") }.amd64();
+    for at in (24..sound.len()).step_by(4) {
+        let mut program = sound.clone();
+        program[at..].iter_mut().take(8).for_each(|byte| *byte = 0xff);
+        project.write(&format!("programs/{at}"), program);
+    }
+    project.base_recipe("files = [{ path = \"/usr/local/bin\", source = { path = \"programs\" } }]");
+    project.run("build").fails(1, &["damaged ELF file", "missing-interpreter", "fix the errors above"]);
 }
 
 #[test]

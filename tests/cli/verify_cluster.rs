@@ -90,6 +90,9 @@ nodes:
   - {hostPath: /opt/crun, containerPath: /opt/crun}
   - {hostPath: /dev/kvm, containerPath: /dev/kvm}
   - {hostPath: /run/containerd, containerPath: /host/run/containerd}
+- role: worker
+  extraMounts:
+networking:
 kubeadmConfigPatches:
 - "{kind: InitConfiguration, nodeRegistration: {kubeletExtraArgs: {v: '4'}}}"
 - "{kind: ClusterConfiguration, apiVersion: kubeadm.k8s.io/v1beta3}"
