@@ -210,3 +210,47 @@ fn units_sysctls_flags_labels_and_variables_reach_their_places() {
     project.node_recipe("systemd.enable = ['absent.service']");
     project.run("build").fails(1, &["absent.service"]);
 }
+
+#[test]
+fn a_directory_of_files_joins_the_directory_that_is_there() {
+    let project =
+        Project::base("files = [{ path = '/bin', source.path = 'tree' }, { path = '/tmp', source.path = 'tree' }]");
+    project.write("tree/added", "added");
+    let index = project.build("");
+    let image = index.amd64();
+    assert!(image.has("/usr/bin/added") && image.has("/bin/bash") && image.files["/bin"].kind.is_symlink());
+    assert_eq!(image.entry("/tmp").mode, 0o1777);
+}
+
+#[test]
+fn entries_that_meet_at_one_path_are_named_however_they_get_there() {
+    let project = Project::new();
+    project.write("tree/file", "from the tree");
+    for (files, parts) in [
+        ("{ path = '/opt/a', source.path = 'tree' }, { path = '/opt/a/file', content = '' }", ["/opt/a/file", "both"]),
+        ("{ path = '/bin/tool', content = 'a' }, { path = '/usr/bin/tool', content = 'b' }", ["/usr/bin/tool", "both"]),
+        ("{ path = '/opt/a', content = '' }, { path = '/opt/a/b', content = '' }", ["/opt/a", "/opt/a/b"]),
+        ("{ path = '/opt/a/b', content = '' }, { path = '/opt/a', content = '' }", ["/opt/a", "/opt/a/b"]),
+    ] {
+        project.base_recipe(&format!("files = [{files}]"));
+        let run = project.run("build");
+        assert_ne!(run.status, Some(0), "{files}");
+        run.says(&parts);
+    }
+    project.base_recipe("files = [{ path = '/opt/a', source.path = 'tree' }]");
+    project.write("child.toml", "extends = 'nodesmith.toml'\nfiles = [{ path = '/opt/a/file', content = 'child' }]");
+    assert_eq!(project.build("child.toml").amd64().text("/opt/a/file"), "child");
+}
+
+#[test]
+fn a_misspelt_package_to_remove_gets_a_suggestion() {
+    Project::base("remove.packages = ['open-icsci']").run("lock").says(&["open-icsci", "did you mean `open-iscsi`"]);
+}
+
+#[test]
+fn removing_what_is_not_there_does_not_pass_silently() {
+    let project = Project::node("remove.paths = ['/usr/share/zoneinof']");
+    project.run("build").says(&["/usr/share/zoneinof"]);
+    project.node_recipe("remove.preload = ['images.test/never-there']");
+    project.run("build").says(&["images.test/never-there"]);
+}

@@ -217,3 +217,16 @@ fn a_bad_expired_or_missing_signature_is_refused() {
     project.write("archive.asc", KEY.public_binary());
     project.run("lock").ok();
 }
+
+#[test]
+fn a_mirrors_password_is_sent_to_it_and_shown_nowhere() {
+    let mut project = pinning_a_payload();
+    project.mirror("files.test", &format!("http://me:hunter2@{}/files.test", project.server.address));
+    for (fault, status) in [(Fault::Status(403), 1), (Fault::Corrupt, 1), (Fault::Cut, 0)] {
+        project.server.fault("payload", fault, 1);
+        let run = project.run("build --verbose");
+        assert!(run.status == Some(status) && !run.stderr.contains("hunter2"), "{run:#?}");
+    }
+    assert!(project.server.requests("payload").iter().all(|request| request.headers.contains_key("authorization")));
+    assert!(!project.lock().contains("hunter2"));
+}

@@ -45,6 +45,12 @@ fn on_a_foreign_base(more: &str) -> (Project, PodImage) {
     (project, base)
 }
 
+fn publish_as_it_is(project: &Project, image: &Image) {
+    let layers = image.layers.iter().map(|layer| layer.tar.clone()).collect();
+    let published = PodImage { arch: "amd64".into(), config: image.config["config"].clone(), layers };
+    pod_image::publish(&project.server, NAME, &[published], Family::Oci, gzip);
+}
+
 fn write_recipe(project: &Project, more: &str) {
     let repositories = "[{ url = 'https://apt.test/debian', suite = 'trixie', key = 'archive.asc' }]";
     let base = format!("base.image = '{NAME}'\nbase.debian = false\nbase.repositories = {repositories}");
@@ -134,9 +140,7 @@ fn kubernetes_on_a_base_image_makes_a_node() {
 fn a_node_image_keeps_its_preloads_and_gains_more() {
     let project = Project::node("");
     let node = project.build("").images.remove(0);
-    let layers = node.layers.iter().map(|layer| layer.tar.clone()).collect();
-    let published = PodImage { arch: "amd64".into(), config: node.config["config"].clone(), layers };
-    pod_image::publish(&project.server, NAME, &[published], Family::Oci, gzip);
+    publish_as_it_is(&project, &node);
     let app = pod_image::publish_program(&project.server, "images.test/app:1", "/app");
     write_recipe(&project, "preload = [{ image = 'images.test/app:1' }]");
 
@@ -147,4 +151,36 @@ fn a_node_image_keeps_its_preloads_and_gains_more() {
     for kept in ["/kind/version", "/kind/manifests/default-cni.yaml", "/etc/containerd/config.toml"] {
         assert_eq!(index.amd64().text(kept), node.text(kept));
     }
+}
+
+#[test]
+fn another_kubernetes_on_a_node_image_replaces_the_old_control_plane() {
+    let project = Project::node("");
+    publish_as_it_is(&project, project.build("").amd64());
+    upstream::kubernetes(&project.server, "v1.35.5");
+    write_recipe(&project, "kubernetes.version = 'v1.35.5'");
+    let index = project.build("");
+    assert_eq!(index.amd64().entry("/usr/bin/kubelet").content, elf::program("amd64", "kubelet v1.35.5"));
+    let names = index.amd64().preloads().into_keys().collect::<Vec<_>>().join(" ");
+    assert!(names.contains("kube-proxy:v1.35.5") && names.contains("etcd:") && !names.contains("v1.35.4"), "{names}");
+}
+
+#[test]
+fn a_parents_runtime_replaces_that_of_the_base_image() {
+    let (project, _) = on_a_foreign_base("");
+    upstream::containerd(&project.server, "2.3.4");
+    project.base_recipe(&format!("base.image = '{NAME}'\ncontainerd.version = '2.3.4'"));
+    let index = project.build("");
+    for program in ["containerd", "containerd-shim-runc-v2"] {
+        assert!(index.amd64().text(&format!("/usr/local/bin/{program}")).ends_with("2.3.4"));
+    }
+    assert_eq!(index.amd64().text("/usr/local/bin/entrypoint"), OWN_ENTRYPOINT);
+}
+
+#[test]
+fn an_image_that_is_no_node_is_refused() {
+    let project = Project::new();
+    pod_image::publish_program(&project.server, NAME, "/app");
+    write_recipe(&project, "");
+    project.run("build").fails(1, &["containerd"]);
 }

@@ -84,3 +84,24 @@ fn endless_entries_are_refused() {
         build_capped(&project, &zstd(&piece).repeat(10_000)).fails(1, &["hostile", "limit"]);
     }
 }
+
+#[test]
+fn deep_or_self_repeating_documents_are_refused() {
+    let project = Project::new();
+    let deep = |open: &str, close: &str| format!("{}1{}", open.repeat(50_000), close.repeat(50_000));
+    for value in [deep("[", "]"), deep("{a=", "}")] {
+        project.base_recipe(&format!("containerd.config.a = {value}"));
+        assert!(build_capped(&project, b"").fails(2, &["nodesmith.toml"]).stderr.len() < 10_000);
+    }
+    project.base_recipe(&format!("containerd.config{} = 1", ".a".repeat(50_000)));
+    build_capped(&project, b"").fails(2, &["nodesmith.toml"]);
+
+    project.node_recipe("network.manifest = './hostile'");
+    let doubling = (0..60).map(|level| format!("a{next}: &a{next} [*a{level}, *a{level}]\n", next = level + 1));
+    for manifest in
+        [format!("kind: Pod\na0: &a0 x\n{}", doubling.collect::<String>()), format!("kind: {}", deep("[", "]"))]
+    {
+        let run = build_capped(&project, manifest.as_bytes());
+        assert!(matches!(run.status, Some(1 | 2)), "{run:?}");
+    }
+}

@@ -207,3 +207,25 @@ fn bad_input_is_named_and_leaves_the_lock_as_it_was() {
         assert!(project.lock() == lock, "the lock changed for: {recipe}");
     }
 }
+
+#[test]
+fn a_source_directory_that_holds_the_lock_itself_is_refused_or_settles() {
+    let project = Project::base("files = [{ path = '/opt/project', source.path = '.' }]");
+    let first = project.run("build");
+    match first.status {
+        Some(0) => assert_eq!(project.run("build --locked").digest(), first.digest()),
+        _ => assert_contains(&first.stderr, &["lock"]),
+    }
+}
+
+#[test]
+fn building_one_platform_keeps_the_pins_of_the_others() {
+    let project = Project::new();
+    project.run("lock base.toml").ok();
+    let lock = project.read("base.lock");
+    project.empty_cache();
+    project.server.clear_log();
+    project.run("build base.toml --platform amd64").ok();
+    assert_eq!(project.read("base.lock"), lock);
+    assert!(project.server.requests("arm64").is_empty());
+}

@@ -6,7 +6,7 @@ use crate::support::archive::Tar;
 use crate::support::debian::Repository;
 use crate::support::pod_image::{self, SaveFormat};
 use crate::support::project::{APT, Project, Running, TEST_DEBIAN};
-use crate::support::reader::Image;
+use crate::support::reader::{Image, Index};
 use crate::support::upstream::{self, CONTROL_PLANE, NODE_PROGRAMS};
 use crate::support::{ARCHITECTURES, assert_contains, elf, sha256, sha512};
 
@@ -164,10 +164,12 @@ fn one_recipe_runs_for_several_versions() {
     let project = Project::node("");
     upstream::kubernetes(&project.server, "v1.35.5");
     let both = "build --kubernetes v1.35.4 --kubernetes 1.35.5";
-    let printed = project.run(both).ok().stdout.clone();
+    project.run(&format!("{both} --archive node.tar")).fails(2, &["{kubernetes}"]);
+    let printed = project.run(&format!("{both} --out all")).ok().stdout.clone();
     let singly = ["v1.35.4", "v1.35.5"].map(|version| {
         let index = project.build(&format!("--locked --kubernetes {version}"));
         assert_eq!(index.amd64().text("/kind/version").trim(), version);
+        assert_eq!(Index::from_layout(&project.path(&format!("all/{version}"))).digest, index.digest);
         index.digest
     });
     assert_eq!(printed.lines().collect::<Vec<_>>(), singly);
@@ -380,4 +382,14 @@ fn the_add_ons_can_be_replaced_or_turned_off() {
     let index = project.build("");
     assert_eq!(index.amd64().text("/kind/manifests/default-cni.yaml"), manifest);
     assert_contains(&preload_tags(index.amd64()).join(" "), &["images.test/install:1", "images.test/agent:1"]);
+}
+
+#[test]
+fn a_manifest_that_is_not_one_is_refused() {
+    let project = Project::node("network.manifest = 'net.yaml'");
+    for text in ["", "# only a comment\n", "kind: [Pod\n"] {
+        project.write("net.yaml", text);
+        let run = project.run("build");
+        assert!(matches!(run.status, Some(1 | 2)), "{text:?} was accepted");
+    }
 }

@@ -94,6 +94,17 @@ fn a_build_prints_its_digest_and_ends_with_a_table_and_the_next_command() {
     project.run("build --verbose").ok().says(&["GET http"]);
 }
 
+/// util-linux's `script` lends it a terminal.
+#[cfg(target_os = "linux")]
+#[test]
+fn on_a_terminal_progress_is_redrawn_in_place() {
+    let mut project = Project::base("");
+    project.set_env("TERM", "xterm");
+    let run =
+        Running::start(&mut project.command_after("exec /usr/bin/script -qec \"$*\" /dev/null", "build")).finish();
+    assert_contains(&run.ok().stdout, &["Downloading", "\x1b[2K", "sha256:"]);
+}
+
 #[test]
 fn every_result_comes_as_json() {
     let project = Project::base("");

@@ -16,6 +16,7 @@ pub static KEY: LazyLock<Key> = LazyLock::new(|| Key::new(1));
 #[derive(Clone)]
 enum Member {
     File(String),
+    Directory(u32),
     Program,
     Link(String),
 }
@@ -55,6 +56,11 @@ impl Package {
     /// Programs of the package's architecture, at paths separated by spaces. Each ends with `NAME VERSION`.
     pub fn programs(mut self, paths: &str) -> Self {
         self.members.extend(paths.split_whitespace().map(|path| (path.into(), Member::Program)));
+        self
+    }
+
+    pub fn directory(mut self, path: &str, mode: u32) -> Self {
+        self.members.insert(path.into(), Member::Directory(mode));
         self
     }
 
@@ -98,6 +104,7 @@ impl Package {
             let name = format!("./{path}");
             tar = match member {
                 Member::File(content) => tar.file(&name, content),
+                Member::Directory(mode) => tar.member(tar::EntryType::Directory, &name, *mode, "", &[]),
                 Member::Link(target) => tar.symlink(&name, target),
                 Member::Program => {
                     let label = format!("{} {}", path.rsplit('/').next().unwrap(), self.version);

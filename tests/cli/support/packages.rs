@@ -14,6 +14,7 @@ fn essential() -> Vec<Package> {
     let base_files = package("base-files")
         .file("usr/lib/os-release", "ID=debian\nVERSION_ID=\"13\"\nVERSION_CODENAME=trixie\n")
         .link("etc/os-release", "../usr/lib/os-release")
+        .directory("tmp", 0o1777)
         .link("bin", "usr/bin")
         .link("lib", "usr/lib")
         .link("sbin", "usr/sbin");
