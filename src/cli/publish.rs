@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::recipes::{Selection, Target};
 use super::{Context, Outcome, pipeline};
-use crate::check::{self, Subject};
+use crate::check::{self, Finding, Opened, Subject};
 use crate::digest::{Blob, Digest};
 use crate::error::bad_input;
 use crate::image::{Image, Repository};
@@ -49,6 +49,9 @@ pub struct Args {
     /// Move a tag that points to another image
     #[arg(long)]
     force: bool,
+    /// Accept this rule's findings in a finished image or its tags; a recipe has `check.allow`
+    #[arg(long, value_name = "ID", hide_possible_values = true, value_parser = check::rule_ids())]
+    allow: Vec<String>,
     /// Say what would be pushed, and push nothing
     #[arg(long)]
     dry_run: bool,
@@ -155,10 +158,10 @@ fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn F
     };
     let all_tags = [&tags[..], &moving_tags].concat();
     if let Source::Image(written) = source {
-        run_checks(context, &image, &all_tags).with_context(|| format!("cannot publish {written}"))?;
+        run_checks(context, &image, &all_tags, &args.allow).with_context(|| format!("cannot publish {written}"))?;
     } else if overridden && all_tags.iter().any(|tag| kubernetes.as_ref().is_some_and(|it| pin::contradicts(tag, it))) {
         // The build's checks saw only the recipe's tags.
-        run_checks(context, &image, &all_tags).context("cannot publish under these tags")?;
+        run_checks(context, &image, &all_tags, &args.allow).context("cannot publish under these tags")?;
     }
     // The rest takes reading the image's files.
     let wanted = args.release.is_some() || context.json;
@@ -172,21 +175,18 @@ fn default_tag(image: &Image, kubernetes: Option<&Version>) -> Result<String> {
         .ok_or_else(|| bad_input!("the image has neither a tag nor a Kubernetes version; give it a --tag"))
 }
 
-fn run_checks(context: &Context, image: &Image, tags: &[String]) -> Result<()> {
-    let variants = image.variants()?;
-    if variants.is_empty() {
-        bail!("it holds no Linux image");
+fn run_checks(context: &Context, image: &Image, tags: &[String], allowed: &[String]) -> Result<()> {
+    let (opened, mut findings) = check::open_platforms(image, &[])?;
+    if opened.is_empty() && findings.is_empty() {
+        bail!("it holds no image that a container could run");
     }
-    let mut sound = true;
-    for variant in &variants {
-        let platform = variant.platform().context("it is not for a Linux platform that nodesmith knows")?;
-        for finding in check::run(&Subject { platform, tree: &image.tree(variant)?, config: &variant.config, tags })? {
-            context.terminal.alert(&finding.to_string());
-            sound &= !finding.is_error();
-        }
+    for Opened { platform, variant, tree } in &opened {
+        let found = check::run(&Subject { platform: *platform, tree, config: &variant.config, tags })?;
+        findings.extend(found.into_iter().filter(|finding| !allowed.contains(&finding.id)));
     }
-    if !sound {
-        bail!("the image failed its checks; fix the errors above, or accept one by its id in `check.allow`");
+    findings.iter().for_each(|finding| context.terminal.alert(&finding.to_string()));
+    if findings.iter().any(Finding::is_error) {
+        bail!("the image failed its checks; fix the errors above, or accept one with --allow ID");
     }
     Ok(())
 }

@@ -1,15 +1,17 @@
 //! Turns a registry's challenge and the user's credentials into an `Authorization` header.
 
+use std::io::Cursor;
+
 use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use oci_client::secrets::RegistryAuth;
 use reqwest::header::HeaderValue;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, Url};
 use serde::Deserialize;
 
 use super::challenge::Challenge;
 use crate::files;
-use crate::net::{Net, Transient, is_loopback, redact};
+use crate::net::{Net, Response, Transient, is_loopback, redact};
 
 #[derive(Deserialize)]
 struct Grant {
@@ -41,7 +43,7 @@ pub fn authorize(
             let others: Vec<&str> =
                 demanded.filter(|demanded| !scopes.iter().any(|ours| covers(ours, demanded))).collect();
             scopes.extend(others);
-            token(net, token_request(net, &realm, service.as_deref(), secret, &scopes)?)?
+            token(ask_for_token(net, &realm, service.as_deref(), secret, &scopes)?)?
                 .map(|token| format!("Bearer {token}"))
         }
     };
@@ -64,36 +66,34 @@ fn covers(ours: &str, theirs: &str) -> bool {
     })
 }
 
-fn token_request(
+fn ask_for_token(
     net: &Net,
     realm: &Url,
     service: Option<&str>,
     secret: &RegistryAuth,
     scopes: &[&str],
-) -> Result<RequestBuilder> {
+) -> Result<Response> {
     let joined = scopes.join(" ");
     let mut fields: Vec<(&str, &str)> = service.map(|service| ("service", service)).into_iter().collect();
     if let RegistryAuth::Bearer(identity) = secret {
         fields.extend([("grant_type", "refresh_token"), ("refresh_token", identity), ("client_id", "nodesmith")]);
         fields.push(("scope", &joined));
-        // A body that can be read only once is not sent on to wherever a redirect points.
         let form = net.request(Method::POST, realm.as_str())?.form(&fields).build()?;
         let body = form.body().and_then(reqwest::Body::as_bytes).unwrap_or_default().to_vec();
-        let request = net.request(Method::POST, realm.as_str())?.headers(form.headers().clone());
-        let request = request.header(reqwest::header::CONTENT_LENGTH, body.len());
-        return Ok(request.body(reqwest::Body::wrap_stream(futures_util::stream::iter([std::io::Result::Ok(body)]))));
+        let (request, size) = (net.request(Method::POST, realm.as_str())?.headers(form.headers().clone()), body.len());
+        // As an upload, because that follows no redirect: the secret is in the body.
+        return net.upload(request, Cursor::new(body), size as u64);
     }
     fields.extend(scopes.iter().map(|scope| ("scope", *scope)));
     let request = net.request(Method::GET, realm.as_str())?.query(&fields);
-    Ok(match secret {
+    net.send(match secret {
         RegistryAuth::Basic(user, password) => request.basic_auth(user, Some(password)),
         _ => request,
     })
 }
 
 /// No error quotes the reply, which may hold a token.
-fn token(net: &Net, request: RequestBuilder) -> Result<Option<String>> {
-    let response = net.send(request)?;
+fn token(response: Response) -> Result<Option<String>> {
     // OAuth answers 400 to a refresh token that it does not know.
     if matches!(response.status().as_u16(), 400 | 401 | 403) {
         return Ok(None);

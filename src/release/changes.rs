@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::inventory::Inventory;
 use super::markdown;
 use crate::image::{Image, Variant};
-use crate::lock::Change;
+use crate::lock::{Change, Shown, Values};
 use crate::platform::Platform;
 use crate::text;
 use crate::tree::{Entry, Kind, Tree};
@@ -28,25 +28,6 @@ pub struct PlatformChanges {
     pub pull_bytes: u64,
     pub total_bytes: u64,
     pub files: BTreeMap<String, &'static str>,
-}
-
-/// A value in short, and in full for when two short forms are equal.
-#[derive(PartialEq)]
-struct Shown(String, String);
-
-type Values = BTreeMap<(String, Option<Platform>), Shown>;
-
-fn between(old: &Values, new: &Values) -> Vec<Change> {
-    let mut changes: Vec<Change> = Vec::new();
-    for key in old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key)).collect::<BTreeSet<_>>() {
-        let alike = old.get(key).zip(new.get(key)).is_some_and(|(old, new)| old.0 == new.0);
-        let [old, new] = [old, new].map(|side| side.get(key).map(|it| if alike { &it.1 } else { &it.0 }.clone()));
-        match changes.last_mut().filter(|last| (&last.name, &last.old, &last.new) == (&key.0, &old, &new)) {
-            Some(last) => last.platforms.extend(key.1),
-            None => changes.push(Change { name: key.0.clone(), old, new, platforms: Vec::from_iter(key.1) }),
-        }
-    }
-    changes
 }
 
 struct Side {
@@ -106,7 +87,7 @@ impl Comparison {
             let (pull_bytes, files) = (pull_bytes(old_variant, variant), changed_files(old_tree, tree));
             Some(PlatformChanges { platform: *platform, pull_bytes, total_bytes: variant.size(), files })
         });
-        Ok(Self { platforms: platforms.collect(), changes: between(&old.values, &new.values) })
+        Ok(Self { platforms: platforms.collect(), changes: Change::between(&old.values, &new.values) })
     }
 
     pub fn to_markdown(&self, most_files: usize) -> String {

@@ -105,6 +105,8 @@ fn refuses_bad_requests_without_a_manifest_or_a_release_file() {
         ("--tag {kubernetes}", 2, "{kubernetes}"),
         ("--tag v1 --release future.json", 1, "upgrade nodesmith"),
         ("--to ghcr.test/node:v1", 2, "--tag"),
+        ("--to ghcr.test", 2, "a registry and a path"),
+        ("oci:out --platform arm64", 2, "published as it is"),
         ("absent.toml", 2, "absent.toml"),
     ] {
         project.run(&format!("publish --to {} {arguments}", registry.name("node"))).fails(status, &[says]);
@@ -159,6 +161,7 @@ fn checks_an_image_and_its_tags_first() {
         .fails(1, &["arm64"]);
     project.run(&format!("publish --to {} --tag v1.34.0", registry.name("node"))).fails(1, &["tag-mismatch"]);
     assert_eq!(writes(&registry), [""; 0]);
+    project.run(&format!("publish {0}:v1 --to {0} --tag v1.34.0 --allow tag-mismatch", registry.name("node"))).ok();
 }
 
 #[test]

@@ -76,8 +76,9 @@ fn runs_that_share_a_file_lose_no_entry() {
 #[test]
 fn merges_the_files_of_separate_jobs_in_any_order() {
     let (project, registry) = (Project::node(TAGS), Registry::start());
-    let publish =
-        |arguments: &str| drop(project.run(&format!("publish --to {} {arguments}", registry.name("node"))).ok());
+    let publish = |arguments: &str| {
+        project.run(&format!("publish --to {} {arguments}", registry.name("node"))).ok();
+    };
     for version in ["v1.35.2", "v1.35.3"] {
         upstream::kubernetes(&project.server, version);
     }

@@ -85,12 +85,6 @@ impl Registry {
         self.state().storage = snapshot.clone();
     }
 
-    /// Stores a blob, and returns its digest.
-    pub fn put_blob(&self, repository: &str, bytes: &[u8]) -> String {
-        self.state().storage.repository(repository).blobs.insert(digest_of(bytes), bytes.to_vec());
-        digest_of(bytes)
-    }
-
     /// Stores a manifest or an index without checking it, and returns its digest.
     pub fn put_manifest(&self, repository: &str, tag: Option<&str>, media_type: &str, bytes: &[u8]) -> String {
         let mut state = self.state();
