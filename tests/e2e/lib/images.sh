@@ -20,7 +20,7 @@ prepare_distro() {
 distro_image() {
   local copy=$SCRATCH/distro
   [[ -s $copy/reference ]] ||
-    nodesmith --quiet --locked --offline publish "$copy/recipes/distro.toml" --to "$REGISTRY/distro" --tag v1.33.4 >"$copy/reference" || return
+    nodesmith --quiet --locked publish "$copy/recipes/distro.toml" --to "$REGISTRY/distro" --tag v1.33.4 >"$copy/reference" || return
   head -n 1 "$copy/reference"
 }
 

@@ -18,7 +18,7 @@ offline() {
   local image
   image=$REGISTRY/base@$(<digest)
   require "a user who is not root publishes both architectures in one run" prints "^$REGISTRY/base:test@$(<digest)\$" \
-    as_nobody env --chdir "$WORK/nobody" nodesmith --quiet --locked --offline publish distro-base --to "$REGISTRY/base" --tag test
+    as_nobody env --chdir "$WORK/nobody" nodesmith --quiet --locked publish distro-base --to "$REGISTRY/base" --tag test
   check "the index lists amd64 and arm64" equal "linux/amd64 linux/arm64" "$(platforms "$image")"
   check "crane validates it" prints '^PASS' crane validate --remote "$image"
   check "skopeo copies it" skopeo copy --all --src-tls-verify=false "docker://$image" oci:copy

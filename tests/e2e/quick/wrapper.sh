@@ -18,7 +18,7 @@ TOML
 }
 
 offline() {
-  start_node node "$(nodesmith --quiet --locked --offline publish --to "$REGISTRY/wrapper" --tag test)"
+  start_node node "$(nodesmith --quiet --locked publish --to "$REGISTRY/wrapper" --tag test)"
   require "the node boots" within 120 has_booted node
   check "the boot went through the pinned wrapper" prints '^iptables .*-t nat' docker exec node cat /run/pinned-wrapper.log
   check "CRI is up on a base image" within 60 cri_is_up node
