@@ -1,7 +1,10 @@
 //! Streams into and out of the store, hashed as they pass.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::sync::atomic::Ordering;
+use std::sync::{MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -23,6 +26,7 @@ impl BlobWriter {
     pub fn finish(self) -> Result<Blob> {
         let blob = self.file.blob();
         self.file.into_inner().rename_to(&self.store.blob_path(&blob.digest))?;
+        self.store.note_written(&blob);
         Ok(blob)
     }
 }
@@ -41,7 +45,9 @@ pub struct BlobReader {
     store: Store,
     expected: Blob,
     file: fs_err::File,
-    seen: Hashing<io::Sink>,
+    /// `None` for a blob that is known to be sound.
+    seen: Option<Hashing<io::Sink>>,
+    modified: SystemTime,
     remaining: u64,
 }
 
@@ -51,24 +57,46 @@ impl BlobReader {
             io::ErrorKind::NotFound => store.damaged(blob),
             _ => error,
         })?;
-        Ok(Self { store: store.clone(), expected: *blob, file, seen: Hashing::new(io::sink()), remaining: blob.size })
+        let modified = file.metadata()?.modified()?;
+        let seen = (store.sound().get(blob) != Some(&modified)).then(|| Hashing::new(io::sink()));
+        Ok(Self { store: store.clone(), expected: *blob, file, seen, modified, remaining: blob.size })
+    }
+
+    pub(super) fn is_checking(&self) -> bool {
+        self.seen.is_some()
     }
 }
 
 impl Read for BlobReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.file.read(buffer)?;
-        self.seen.write_all(&buffer[..length])?;
-        self.remaining = self.remaining.saturating_sub(length as u64);
-        let at_end = self.remaining == 0 || (length == 0 && !buffer.is_empty());
-        if at_end && self.seen.blob() != self.expected {
-            return Err(self.store.damaged(&self.expected));
+        let cut_short = length == 0 && !buffer.is_empty() && self.remaining > 0;
+        let remaining = self.remaining.checked_sub(length as u64).filter(|_| !cut_short);
+        self.remaining = remaining.ok_or_else(|| self.store.damaged(&self.expected))?;
+        if let Some(seen) = &mut self.seen {
+            seen.write_all(&buffer[..length])?;
+            if self.remaining == 0 {
+                if seen.blob() != self.expected || self.file.metadata()?.len() != self.expected.size {
+                    return Err(self.store.damaged(&self.expected));
+                }
+                self.store.sound().insert(self.expected, self.modified);
+            }
         }
         Ok(length)
     }
 }
 
 impl Store {
+    fn sound(&self) -> MutexGuard<'_, BTreeMap<Blob, SystemTime>> {
+        self.0.sound.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Call for a blob that was hashed as it was written.
+    pub(super) fn note_written(&self, blob: &Blob) {
+        let modified = self.blob_path(&blob.digest).metadata().and_then(|metadata| metadata.modified());
+        self.sound().extend(modified.map(|modified| (*blob, modified)));
+    }
+
     pub(super) fn damaged(&self, blob: &Blob) -> io::Error {
         self.0.found_damage.store(true, Ordering::Relaxed);
         io::Error::other(format!("the cache entry {} is damaged", self.blob_path(&blob.digest).display()))
@@ -81,11 +109,12 @@ mod tests {
 
     #[test]
     fn damage_fails_even_a_partial_read() {
-        let (_directory, store) = Store::temporary();
+        let (directory, store) = Store::temporary();
         let blob = store.put(b"content").unwrap();
         assert_eq!(store.read(&blob).unwrap(), b"content");
         for damaged in ["contenT", "cont", "content and more", ""] {
             fs_err::write(store.blob_path(&blob.digest), damaged).unwrap();
+            let store = Store::open(directory.path()).unwrap();
             assert!(store.read(&blob).is_err(), "{damaged}");
             assert!(store.read_with(&blob, |_| Ok(())).is_err(), "{damaged}");
         }

@@ -1,7 +1,8 @@
 //! The content-addressed cache.
 //!
-//! Nothing in it is trusted: a blob is hashed whenever it is read and a memo carries its own digest. So nothing is
-//! synced to disk either, and whatever a crash or a stranger damages is noticed, dropped and made again.
+//! Nothing that was left in it is trusted: a command hashes every blob that it reads, and a memo carries its own
+//! digest. So nothing is synced to disk either, and whatever a crash or a stranger damages is noticed, dropped and
+//! made again.
 
 mod blob;
 mod fetch;
@@ -10,10 +11,11 @@ mod partial;
 mod upkeep;
 pub mod vendor;
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -43,6 +45,9 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     root: PathBuf,
     found_damage: AtomicBool,
+    /// Blobs that this process has hashed, with the time of the file that it hashed. A build reads most of its bytes
+    /// several times, and hashing them again would be a tenth of its work.
+    sound: Mutex<BTreeMap<Blob, SystemTime>>,
     _in_use: fs_err::File,
 }
 
@@ -60,7 +65,12 @@ impl Store {
         let in_use = open().with_context(|| {
             format!("cannot use {} as the cache (choose another with --cache-dir)", directory.display())
         })?;
-        Ok(Self(Arc::new(Shared { root, found_damage: AtomicBool::new(false), _in_use: in_use })))
+        Ok(Self(Arc::new(Shared {
+            root,
+            found_damage: AtomicBool::new(false),
+            sound: Mutex::default(),
+            _in_use: in_use,
+        })))
     }
 
     fn path(&self, bucket: &str, name: &str) -> PathBuf {
@@ -116,7 +126,9 @@ impl Store {
         let mut reader = io::BufReader::with_capacity(1 << 17, self.reader(blob)?);
         let result = consume(&mut reader);
         // Damage explains any error of `consume`, so it comes first.
-        io::copy(&mut reader, &mut io::sink())?;
+        if reader.get_ref().is_checking() {
+            io::copy(&mut reader, &mut io::sink())?;
+        }
         result
     }
 

@@ -57,6 +57,7 @@ impl Partial {
     pub fn finish(self) -> Result<Blob> {
         let blob = self.hashes.sha256.blob();
         fs_err::rename(self.file.path(), self.store.blob_path(&blob.digest))?;
+        self.store.note_written(&blob);
         if self.hashes.sha512.is_some() {
             self.store.remember(ALIAS, &self.checksum(), &blob)?;
         }
