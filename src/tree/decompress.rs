@@ -42,7 +42,10 @@ pub fn decompress<'a>(mut stream: impl Read + 'a, size: u64) -> Result<impl Read
     let inner: Box<dyn Read + 'a> = match format {
         Format::Plain => Box::new(stream),
         Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
-        Format::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(stream, true, 1 << (WINDOW_BITS - 10))),
+        Format::Xz => {
+            let decoder = liblzma::stream::Stream::new_stream_decoder(1 << WINDOW_BITS, liblzma::stream::CONCATENATED)?;
+            Box::new(liblzma::bufread::XzDecoder::new_stream(stream, decoder))
+        }
         Format::Zstd => {
             let mut decoder = zstd::Decoder::with_buffer(stream)?;
             decoder.window_log_max(WINDOW_BITS)?;
