@@ -86,7 +86,7 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    signals::clean_up_on_interrupt()?;
+    signals::clean_up_on_interrupt(matches!(command, Command::Test(_)))?;
     let with_context = |run: &dyn Fn(&Context) -> Result<Outcome>| {
         let context = Context::new(global, terminal)?;
         context.fetcher.store.healing(&**terminal, || run(&context))

@@ -1,24 +1,28 @@
-//! Ends the process tidily on Ctrl-C, and when a CI job is cancelled.
+//! Ends the process tidily on Ctrl-C, when its terminal closes, and when a CI job is cancelled.
 
-use std::{process, thread};
+use std::future::poll_fn;
+use std::task::Poll;
+use std::{io, process, thread};
 
 use anyhow::Result;
-use futures_util::future::{Either, select};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::interrupt;
 
-pub fn clean_up_on_interrupt() -> Result<()> {
+/// `hangup` is for a command that must clean up more than files. For any other, catching it would defeat `nohup`.
+pub fn clean_up_on_interrupt(hangup: bool) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let (mut interrupted, mut terminated) = {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup.then(SignalKind::hangup));
+    let mut signals = {
         let _inside = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        kinds.map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<Vec<_>>>()?
     };
     thread::spawn(move || {
-        let kind = match runtime.block_on(select(Box::pin(interrupted.recv()), Box::pin(terminated.recv()))) {
-            Either::Left(_) => SignalKind::interrupt(),
-            Either::Right(_) => SignalKind::terminate(),
-        };
+        let kind = runtime.block_on(poll_fn(|task| {
+            let arrived =
+                signals.iter_mut().find_map(|(kind, signal)| signal.poll_recv(task).is_ready().then_some(*kind));
+            arrived.map_or(Poll::Pending, Poll::Ready)
+        }));
         let _stopped = interrupt::clean_up();
         process::exit(128 + kind.as_raw_value());
     });

@@ -1,6 +1,8 @@
 //! Standard output gets the result alone. Progress goes to standard error: bars on a terminal, plain lines elsewhere.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 use std::{env, fmt};
 
@@ -22,6 +24,7 @@ pub struct Terminal {
     colour: bool,
     bars: Option<MultiProgress>,
     started: Instant,
+    warned: Mutex<BTreeSet<String>>,
 }
 
 /// Whoever reads our output has seen enough.
@@ -46,6 +49,7 @@ impl Terminal {
             colour: interactive && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             bars: (interactive && !global.quiet).then(MultiProgress::new),
             started: Instant::now(),
+            warned: Mutex::default(),
         }
     }
 
@@ -102,7 +106,10 @@ impl Progress for Terminal {
     }
 
     fn warn(&self, message: &str) {
-        self.alert(&format!("warning: {message}"));
+        // Each platform of a build finds the same.
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(message.to_owned()) {
+            self.alert(&format!("warning: {message}"));
+        }
     }
 
     fn task(&self, title: &str, bytes: Option<u64>) -> Box<dyn Task> {

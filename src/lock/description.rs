@@ -132,6 +132,7 @@ pub struct File {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[expect(clippy::large_enum_variant, reason = "a recipe has few files")]
 pub enum Content {
     Text(String),
     Link(String),

@@ -15,7 +15,7 @@ use crate::platform::Platform;
 use crate::recipe::{Inherited, Release, Version};
 
 const FORMAT: u32 = 1;
-const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
+pub const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

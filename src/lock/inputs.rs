@@ -1,19 +1,16 @@
 //! Opens pinned inputs, and finds in them what a description asks for.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::description::{self, Component, Content, Description, Input, Origin, Source};
+use super::description::{Component, Description, Input, Origin, Source};
 use super::upstream::UPSTREAM;
 use crate::digest::Blob;
-use crate::error::bad_input;
 use crate::image::{Image, Reference};
 use crate::platform::Platform;
 use crate::recipe::Recipe;
 use crate::registry::Registries;
 use crate::store::Fetcher;
-use crate::tree::{Entry, File, Kind, Listing, Tree, archive, path};
+use crate::tree::{Entry, File, Tree, archive, path};
 use crate::{debian, parallel, text};
 
 #[derive(Clone, Copy)]
@@ -116,81 +113,6 @@ impl Inputs<'_> {
         candidates.filter(|path| tree.file(path).is_some()).min_by_key(rank).map(str::to_owned)
     }
 
-    /// What a list of `[[files]]` puts where.
-    pub fn placed(&self, files: &[description::File]) -> Result<Listing> {
-        let mut writers: BTreeMap<(u32, String), &str> = BTreeMap::new();
-        let mut placed = Listing::new();
-        for (file, entries) in files.iter().zip(parallel::map(files, |file| self.entries(file))?) {
-            for (path, entry) in entries {
-                if let Some(first) = (!entry.is_directory())
-                    .then(|| writers.insert((file.generation, path.clone()), &file.path))
-                    .flatten()
-                {
-                    return Err(bad_input!("the entries for {first} and {} both write {path}; remove one", file.path));
-                }
-                placed.push((path, entry));
-            }
-        }
-        Ok(placed)
-    }
-
-    fn entries(&self, file: &description::File) -> Result<Listing> {
-        let store = &self.fetcher.store;
-        let with_mode = |content: File| {
-            let runs = || anyhow::Ok(content.elf_machine.is_some() || store.head(&content.blob)?.starts_with(b"#!"));
-            let mode = file.mode.map_or_else(|| runs().map(|runs| if runs { 0o755 } else { 0o644 }), Ok)?;
-            anyhow::Ok(Entry::file(content, mode))
-        };
-        let alone = |entry: Entry| Ok(vec![(file.path.clone(), entry)]);
-        let Source { input, member } = match &file.content {
-            Content::Text(text) => return alone(with_mode(File::from_stream(store, text.as_bytes())?)?),
-            Content::Link(target) => return alone(Entry::symlink(target)),
-            Content::Source(Source { input: input @ (Input::Url { .. } | Input::File { .. }), member: None }) => {
-                return alone(with_mode(File::from_blob(store, self.blob(input)?)?)?);
-            }
-            Content::Source(source) => source,
-        };
-        let tree = self.tree(input, "", &[])?;
-        let member = member.as_deref().unwrap_or("/");
-        let copy = |entry: &Entry| match (&entry.kind, input) {
-            // The host's modes are never read.
-            (Kind::File(content), Input::Directory { .. }) => with_mode(*content),
-            (Kind::File(content), _) => {
-                let content = File { hard_linked: false, ..*content };
-                Ok(Entry { xattrs: entry.xattrs.clone(), ..Entry::file(content, file.mode.unwrap_or(entry.mode)) })
-            }
-            _ => Ok(Entry { uid: 0, gid: 0, mtime: crate::tree::CONSTANT_TIME, ..entry.clone() }),
-        };
-        match (tree.follow(member), tree.resolve(member)) {
-            (Some(entry), _) if !entry.is_directory() => alone(copy(entry)?),
-            (found, Some(root)) if found.is_some() || root == "/" => {
-                let below = tree
-                    .below(&root)
-                    .map(|(path, entry)| Ok((path::join(&file.path, &path[root.len()..]), copy(entry)?)));
-                alone(Entry::directory(0o755))?.into_iter().map(Ok).chain(below).collect()
-            }
-            _ if tree.entry(member).is_some() => {
-                bail!(
-                    "the member `{}` of {} is a link that leads nowhere; name the file itself",
-                    &member[1..],
-                    input.name()
-                )
-            }
-            _ => {
-                let same_name = self.find(&tree, None, path::name(member));
-                let advice = same_name.or_else(|| text::closest(member, tree.iter().map(|(path, _)| path.to_owned())));
-                let advice =
-                    advice.map_or("check the `member`".to_owned(), |meant| format!("did you mean `{}`?", &meant[1..]));
-                bail!(
-                    "{} has no member `{}`, which {} should come from; {advice}",
-                    input.name(),
-                    &member[1..],
-                    file.path
-                )
-            }
-        }
-    }
-
     /// Checks that every source of the user's own has what the description takes from it.
     pub fn validate(&self, description: &Description, recipe: &Recipe) -> Result<()> {
         let has_source = |name: &str| match recipe.components().iter().find(|(known, _)| *known == name) {
@@ -202,10 +124,10 @@ impl Inputs<'_> {
         }
         for preload in &description.preloads {
             if let Origin::Assembled { files, .. } = &preload.origin {
-                self.placed(files)?;
+                self.placed(files)?.put_in(&mut Tree::new(&self.fetcher.store))?;
             }
         }
-        self.placed(&description.files).map(drop)
+        self.placed(&description.files)?.put_in(&mut Tree::new(&self.fetcher.store))
     }
 }
 

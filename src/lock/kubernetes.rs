@@ -52,6 +52,9 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
     let mut component = Component { version: None, source, programs: published.programs.clone() };
     let tree = wanted.source.as_ref().map(|_| inputs.component_tree(NAME, &component)).transpose()?;
 
+    // Before anything is pulled for a source that is not Kubernetes at all.
+    tree.as_ref().map(|tree| inputs.programs(NAME, &component, tree)).transpose()?;
+
     let source_name = component.source.input.name();
     let version = match (stated, tree.as_ref().map(|tree| version_in(inputs, tree)).transpose()?.flatten()) {
         (Some(stated), Some(found)) if stated != found => {

@@ -12,6 +12,7 @@ mod inputs;
 mod kubernetes;
 pub mod manifests;
 mod pinner;
+mod placed;
 mod preloads;
 pub mod upstream;
 

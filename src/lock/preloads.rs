@@ -42,7 +42,18 @@ pub fn resolve(pinner: &mut Pinner, recipe: &Recipe, needs: &Needs) -> Result<Ve
     let of_kubeadm = needs.kubernetes.iter().flat_map(|resolved| &resolved.kubernetes.images);
     let of_manifests = needs.manifest_images.iter().map(|name| (None, name));
     let in_base = needs.base.map(preloaded::names).transpose()?.unwrap_or_default();
-    for (short_name, name) in of_kubeadm.map(|(short_name, name)| (Some(short_name), name)).chain(of_manifests) {
+    let needed: Vec<_> = of_kubeadm.map(|(short_name, name)| (Some(short_name), name)).chain(of_manifests).collect();
+    for removed in recipe.remove.preload.iter().filter(|removed| !recipe.remove.matched.contains(&removed.to_string()))
+    {
+        if !needed.iter().map(|(_, name)| *name).chain(&in_base).any(|name| removed.covers(name)) {
+            pinner
+                .inputs
+                .fetcher
+                .progress
+                .warn(&format!("`remove.preload` has {removed}, which is not among the preloads; check the name"));
+        }
+    }
+    for (short_name, name) in needed {
         let packages = short_name.and_then(|short_name| UPSTREAM.images.get(short_name)?.packages.as_ref());
         let role = if packages.is_some() { Role::Kubernetes } else { Role::System };
         let names = names_of(name);

@@ -16,7 +16,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use tokio::runtime::Runtime;
 
-pub use self::mirrors::{Mirror, Mirrors};
+pub use self::mirrors::Mirrors;
 pub use self::response::Response;
 pub use self::retry::Transient;
 use crate::files;

@@ -7,7 +7,7 @@ mod pack;
 mod preloads;
 mod settings;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use self::pack::{PackedLayer, index, pack};
 use crate::debian::{self, Deb, Package};
@@ -15,9 +15,9 @@ use crate::image::spec::{Config, Container};
 use crate::image::{Image, Variant};
 use crate::lock::description::{self, Role};
 use crate::lock::{Description, Inputs};
+use crate::parallel;
 pub use crate::preloaded::images as preloads;
 use crate::tree::{Listing, Tree};
-use crate::{parallel, text};
 
 const SEARCH_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// A user's file of this size goes in a layer of its own kind, so that editing a small one uploads little.
@@ -40,6 +40,8 @@ struct Stack<'a> {
     lower: Tree,
     layers: Vec<(&'static str, Listing)>,
     removed: &'a [String],
+    /// Those of `removed` that have matched nothing so far.
+    unmatched: Vec<&'a String>,
 }
 
 impl Stack<'_> {
@@ -51,7 +53,9 @@ impl Stack<'_> {
 
     fn remove_unwanted(&mut self) {
         for path in self.removed {
-            self.tree.remove(path);
+            if self.tree.remove(path) {
+                self.unmatched.retain(|other| *other != path);
+            }
         }
     }
 
@@ -85,7 +89,9 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
         },
     )?;
 
-    let mut stack = Stack { tree: lower.clone(), lower, layers: Vec::new(), removed: &description.remove.paths };
+    let removed = &description.remove.paths;
+    let unmatched = removed.iter().filter(|path| !description.remove.matched.contains(path)).collect();
+    let mut stack = Stack { tree: lower.clone(), lower, layers: Vec::new(), removed, unmatched };
     if base.is_some() {
         debian::remove(&mut stack.tree, &description.remove.packages)?;
         preloads::remove_outdated(&mut stack.tree, description)?;
@@ -108,12 +114,8 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     stack.cut("kubernetes images")?;
     preloads::install(&mut stack.tree, &images, Role::Extra)?;
     stack.cut("extra images")?;
-    let mut large = files.clone();
-    large.retain(|(_, entry)| entry.as_file().is_some_and(|file| file.blob.size >= LARGE_FILE));
-    if !large.is_empty() {
-        place(&mut stack.tree, &large)?;
-        stack.cut_as_it_is("large files")?;
-    }
+    files.at_least(LARGE_FILE).put_in(&mut stack.tree)?;
+    stack.cut_as_it_is("large files")?;
 
     let debs: Vec<Deb> = default_debs.into_iter().chain(extra_debs).collect();
     if !debs.is_empty() {
@@ -122,11 +124,18 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     components::install(&mut stack.tree, &components, |name| name == "iptables")?;
     settings::apply(&mut stack.tree, description)?;
     stack.remove_unwanted();
-    place(&mut stack.tree, &files)?;
+    files.put_in(&mut stack.tree)?;
     settings::switch_units(&mut stack.tree, &description.systemd)?;
     debian::refresh_loader_cache(&mut stack.tree)?;
     stack.tree.write(description::PATH, serde_json::to_vec_pretty(description)?, 0o644)?;
     stack.cut_as_it_is("configuration")?;
+
+    for path in &stack.unmatched {
+        let meant =
+            crate::text::closest(path, stack.tree.children(crate::tree::path::parent(path)).map(|(path, _)| path));
+        let advice = meant.map_or("check the path".to_owned(), |meant| format!("did you mean `{meant}`?"));
+        inputs.fetcher.progress.warn(&format!("`remove.paths` has {path}, which is not in the image; {advice}"));
+    }
 
     let config = config(description, base.as_ref().map(|(_, variant)| &variant.config));
     Ok(Node { description: description.clone(), base, layers: stack.layers, tree: stack.tree, config })
@@ -134,19 +143,6 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
 
 fn open_packages(inputs: Inputs, packages: &[Package]) -> Result<Vec<Deb>> {
     parallel::map(packages, |package| debian::open(inputs.fetcher, package))
-}
-
-fn place(tree: &mut Tree, files: &Listing) -> Result<()> {
-    for (path, entry) in files {
-        if !entry.is_directory() && tree.entry(path).is_some_and(|old| old.is_directory()) {
-            let inside = text::list(tree.children(path).take(3).map(|(path, _)| path));
-            return Err(crate::error::bad_input!(
-                "{path} is a directory in the image ({inside}); name a file in it, or list it in `remove.paths`"
-            ));
-        }
-        tree.insert(path, entry.clone()).context("cannot add the recipe's files")?;
-    }
-    Ok(())
 }
 
 fn config(description: &Description, base: Option<&Config>) -> Config {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{SEARCH_PATH, open_packages, pack, place, settings};
+use super::{SEARCH_PATH, open_packages, pack, settings};
 use crate::debian::{self, Package};
 use crate::digest::{Blob, Digest};
 use crate::image::spec::{Config, Container, Descriptor, Manifest, MediaTypes};
@@ -113,7 +113,7 @@ fn assemble(
     if packages.iter().any(|package| package.name == "iptables") && with_files.exists("/bin/sh") {
         settings::install_iptables_wrapper(&mut with_files, description.iptables_backend.as_deref())?;
     }
-    place(&mut with_files, &inputs.placed(files)?)?;
+    inputs.placed(files)?.put_in(&mut with_files)?;
 
     let mut config = Config {
         created: Some(pack::CREATED.to_owned()),

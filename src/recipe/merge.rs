@@ -21,7 +21,10 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
             old.remove("image");
         }
     }
-    drop_undone(&mut parent, &child);
+    let matched = drop_undone(&mut parent, &child);
+    if let Some(Value::Table(remove)) = child.get_mut("remove").filter(|_| !matched.is_empty()) {
+        remove.insert("matched".to_owned(), matched.into());
+    }
 
     let added = [
         ("base", "packages"),
@@ -29,6 +32,7 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
         ("remove", "packages"),
         ("remove", "paths"),
         ("remove", "preload"),
+        ("remove", "matched"),
     ];
     for (table, key) in added {
         if let (Some(old), Some(new)) = (list(&mut parent, table, key), list(&mut child, table, key)) {
@@ -80,7 +84,8 @@ fn drop_outdated(old: &mut Table, new: &Table) {
 }
 
 /// A child may remove what its parent added, and add back what its parent removed.
-fn drop_undone(parent: &mut Table, child: &Table) {
+/// Returns the paths and names that removed something.
+fn drop_undone(parent: &mut Table, child: &Table) -> Vec<Value> {
     let named = |table: &str, key: &str| {
         child.get(table).and_then(|table| table.get(key)?.as_array()).cloned().unwrap_or_default()
     };
@@ -89,21 +94,25 @@ fn drop_undone(parent: &mut Table, child: &Table) {
             packages.retain(|package| !named(ours, "packages").contains(package));
         }
     }
-    let text = |entry: &Value, key: &str| entry.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
-    if let Some(Value::Array(files)) = parent.get_mut("files") {
-        let removed = named("remove", "paths");
-        let covers = |path: &str| {
-            removed.iter().filter_map(Value::as_str).any(|gone| format!("{path}/").starts_with(&format!("{gone}/")))
-        };
-        files.retain(|file| !covers(&text(file, "path")));
-    }
-    if let Some(Value::Array(preloads)) = parent.get_mut("preload") {
-        let removed: Vec<Reference> =
-            named("remove", "preload").iter().filter_map(|name| name.as_str()?.parse().ok()).collect();
-        preloads.retain(|preload| {
-            !text(preload, "image").parse().is_ok_and(|name| removed.iter().any(|gone| gone.covers(&name)))
-        });
-    }
+    let covers_path = |gone: &str, path: &str| format!("{path}/").starts_with(&format!("{gone}/"));
+    let covers_image = |gone: &str, name: &str| matches!((gone.parse::<Reference>(), name.parse()), (Ok(gone), Ok(name)) if gone.covers(&name));
+    let mut matched = Vec::new();
+    let mut undo = |list: &str, key: &str, removed: Vec<Value>, covers: &dyn Fn(&str, &str) -> bool| {
+        let Some(Value::Array(entries)) = parent.get_mut(list) else { return };
+        for gone in removed {
+            let count = entries.len();
+            entries.retain(|entry| {
+                !gone
+                    .as_str()
+                    .zip(entry.get(key).and_then(Value::as_str))
+                    .is_some_and(|(gone, name)| covers(gone, name))
+            });
+            matched.extend((entries.len() < count).then_some(gone));
+        }
+    };
+    undo("files", "path", named("remove", "paths"), &covers_path);
+    undo("preload", "image", named("remove", "preload"), &covers_image);
+    matched
 }
 
 /// Marks the child's files as later than its parent's, so that only the entries of one recipe can clash.

@@ -340,6 +340,10 @@ pub struct Remove {
     /// Image names; one without a tag stands for every tag.
     #[schemars(with = "Vec<text::Image>")]
     pub preload: Vec<Reference>,
+    /// The paths and names that have undone an entry of a parent. Set by `extends`, never by a user.
+    #[serde(skip_serializing)]
+    #[schemars(skip)]
+    pub matched: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 
 pub use self::blob::{BlobReader, BlobWriter};
 pub use self::fetch::{Fetcher, WrongChecksum};
-pub use self::upkeep::{Prune, Usage, prune, usage};
+pub use self::upkeep::{Prune, prune, usage};
 use crate::digest::{Blob, Digest, Hashing};
 use crate::files;
 use crate::progress::Progress;
