@@ -115,7 +115,12 @@ impl Accounts {
 
     /// Does the work of `addgroup --system`.
     pub fn add_system_group(&mut self, name: &str) -> Result<()> {
-        self.add_group(name, SYSTEM_IDS.into_iter().find(|id| !self.groups.uses(*id))).map(drop)
+        if self.groups.id(name).is_none() {
+            let id = SYSTEM_IDS.into_iter().find(|id| !self.groups.uses(*id)).context("no system group id is free")?;
+            self.groups.0.push(format!("{name}:x:{id}:"));
+            self.group_shadow.0.push(format!("{name}:!::"));
+        }
+        Ok(())
     }
 
     /// Does the work of systemd-sysusers(8) for one file: groups, then users, then memberships.

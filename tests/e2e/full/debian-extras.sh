@@ -30,6 +30,8 @@ systemd.mask = ["lvm2-monitor.service"]
 files = [
   { path = "/etc/sudoers", content = "root ALL=(ALL) ALL\n", mode = "0440" },
   { path = "/usr/sbin/xfs_info", content = "acme\n", mode = "0755" },
+  # As in kind's own base image, where multi-user.target waits for containerd.
+  { path = "/etc/systemd/system/containerd.service.d/10-default.conf", content = "[Unit]\nDefaultDependencies=yes\n" },
 ]
 TOML
   require "the build names a package that waits for dpkg" prints 'openssh-server' nodesmith build --out image

@@ -4,6 +4,8 @@
 # shellcheck source=tests/e2e/quick/debian/oracle.sh
 source "$PROJECT/tests/e2e/quick/debian/oracle.sh"
 
+LIST=$PROJECT/tests/e2e/quick/debian/differences
+
 installs_a_package() {
   rm root/etc/apt/sources.list.d/*
   debian_sources "$(suite_of root)" >root/etc/apt/sources.list
@@ -16,6 +18,15 @@ installs_a_package() {
   never_prints . inside root dpkg --audit
 }
 
+notices_changes() {
+  cp -a --link root changed
+  rm changed/etc/{motd,group,nfs.conf}
+  touch changed/etc/{stray,nfs.conf}
+  grep -v ^kvm root/etc/group >changed/etc/group
+  equal "differs /etc/group,missing /etc/motd,differs /etc/nfs.conf,extra /etc/stray" \
+    "$(has_only_listed_differences changed oracle "$LIST" | paste -sd ,)"
+}
+
 online() {
   apt_install jq mmdebstrap
   printf '%s\n' 'extends = "distro-base"' 'platforms = ["host"]' >nodesmith.toml
@@ -23,8 +34,8 @@ online() {
   unpack_image image root
   require "mmdebstrap installs the same packages" make_oracle root oracle
 
-  check "every difference from mmdebstrap's tree is listed" \
-    has_only_listed_differences root oracle "$PROJECT/tests/e2e/quick/debian/differences"
+  check "every difference from mmdebstrap's tree is listed" has_only_listed_differences root oracle "$LIST"
+  check "an unlisted difference is noticed" notices_changes
   check "the loader's cache lists what ldconfig's does" same_in root oracle 'ldconfig -p | grep "=>"'
   check "dpkg --audit is silent" never_prints . inside root dpkg --audit
   check "dpkg --verify misses only documentation" only_documentation_is_missing inside root

@@ -33,12 +33,12 @@ debian_sources() {
 
 suite_of() { sed -n 's/^VERSION_CODENAME=//p' "$1/usr/lib/os-release"; }
 
-# make_oracle ROOT ORACLE: has real dpkg install the packages of ROOT.
+# make_oracle ROOT ORACLE [MMDEBSTRAP_FLAG...]: has real dpkg install the packages of ROOT.
 make_oracle() {
   local packages
   packages=$(sed -n 's/^Package: //p' "$1/var/lib/dpkg/status" | paste -sd ,)
   debian_sources "$(suite_of "$1")" |
-    mmdebstrap --quiet --variant essential --include "$packages" "$(suite_of "$1")" "$2" -
+    mmdebstrap --quiet --variant essential --include "$packages" "${@:3}" "$(suite_of "$1")" "$2" -
 }
 
 # Prints a line for each path: its kind, mode, owner and link target, or its content's hash.
