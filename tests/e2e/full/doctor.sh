@@ -41,7 +41,7 @@ interrupted() {
 fails_with() {
   local status=0
   printf 'kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n%s\n' "$3" >"$1.yaml"
-  (run_test --json docker:distro:test --kind-config "$1.yaml" --logs "$1" --wait 150) >"$1.json" || status=$?
+  (run_test --json docker:localhost/distro:test --kind-config "$1.yaml" --logs "$1" --wait 150) >"$1.json" || status=$?
   cat "$1.json"
   equal 1 "$status"
   equal "$2" "$(jq -r '.diagnosis.clues[0].id' "$1.json")"
@@ -72,23 +72,20 @@ make_faults() {
 }
 
 healthy_logs() {
-  create_cluster distro:test --wait 120s
+  create_cluster localhost/distro:test --wait 120s
   kind export logs healthy || true
   kind delete cluster
   prints 'The cause is not known: none' nodesmith doctor healthy
 }
 
 offline() {
-  local image
   mkdir tmp
   check "test passes every step on two nodes" passes
   check "and leaves nothing behind" nothing_is_left
   check "Ctrl-C ends it" interrupted
   check "and leaves nothing behind" nothing_is_left
 
-  image=$(distro_image)
-  docker pull --quiet "$image" >/dev/null
-  docker tag "$image" distro:test
+  nodesmith --quiet --locked --offline build "$SCRATCH/distro/recipes/distro.toml" --load --name localhost/distro:test >/dev/null
   make_faults
 
   check "mirrors beside config_path" fails_with mirrors mirrors-with-config-path "$(containerd_patch "[$CRI.registry]
