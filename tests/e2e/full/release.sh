@@ -9,7 +9,7 @@ online() {
   local tool name
   apt_install apache2-utils openssl
   for tool in actionlint cosign crane oras syft; do conda_install "$tool"; done
-  conda_install spdx-tools pyspdxtools
+  install_spdx_tools
   check "the example workflow is clean under actionlint" actionlint "$PROJECT/examples/release.yml"
 
   prepare_distro
@@ -20,6 +20,13 @@ online() {
   nodesmith --quiet build base.toml --out base >base.digest
   write_secrets
   with_registry check "verify --rebuild matches from an empty cache" rebuilds_from_nothing
+}
+
+# With a fixed Python, since one of its libraries does not load on the newest.
+install_spdx_tools() {
+  local prefix=$TOOLS/conda/spdx-tools-python3.13
+  [[ -x $prefix/bin/pyspdxtools ]] || micromamba create --quiet --yes --prefix "$prefix" -c conda-forge spdx-tools python=3.13
+  put_on_path "$prefix/bin/pyspdxtools"
 }
 
 # Three nodes that differ in their last layer alone.
@@ -49,7 +56,8 @@ write_secrets() {
 with_registry() (
   apt_install docker-registry
   docker-registry serve registry.json &>registry.log &
-  trap 'kill $!' EXIT
+  server=$!
+  trap 'kill "$server"' EXIT
   within 60 curl --silent --fail --cacert ca.pem --user "releaser:$PASSWORD" "https://$SECURE/v2/"
   export DOCKER_CONFIG=$WORK/login
   "$@"
@@ -79,15 +87,15 @@ digests_are_cranes() {
   equal 16 "$count"
 }
 
-# Fetches the SBOM that oras finds, into attached/.
+# Fetches the SBOM that oras finds, into attached/. oras takes localhost to mean plain HTTP.
 fetch_sbom() {
   local referrer
-  referrer=$(oras discover --format json --artifact-type application/spdx+json "$1" | jq -r '(.referrers // .manifests)[].digest')
-  oras pull --output attached "$NODES@$referrer"
+  referrer=$(oras discover --plain-http=false --format json --artifact-type application/spdx+json "$1" | jq -r '(.referrers // .manifests)[].digest')
+  oras pull --plain-http=false --output attached "$NODES@$referrer"
 }
 
 debian_packages_agree() {
-  SYFT_CHECK_FOR_APP_UPDATE=false syft scan --quiet --override-default-catalogers dpkg-db-cataloger --output syft-json oci-dir:plain |
+  SYFT_CHECK_FOR_APP_UPDATE=false syft scan --quiet --override-default-catalogers dpkg-db-cataloger --output syft-json "registry:$NODES:v1.33.4" |
     jq -r '.artifacts[] | "\(.name) \(.version)"' | sort -u >theirs
   jq -r '.packages[] | select(.SPDXID | startswith("SPDXRef-package-")) | "\(.name) \(.versionInfo)"' attached/*.json | sort >ours
   grep '^systemd ' ours
