@@ -1,10 +1,11 @@
 //! Sends authorised requests to one repository.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::Read;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result};
 use oci_client::errors::OciEnvelope;
 use reqwest::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
@@ -24,6 +25,18 @@ pub enum Access {
     Pull,
     Push,
 }
+
+/// The registry does not allow a request, even after a fresh login.
+#[derive(Debug)]
+pub struct Refused(String);
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refused {}
 
 pub struct Client {
     pub fetcher: Arc<Fetcher>,
@@ -82,7 +95,7 @@ impl Client {
         }
     }
 
-    /// Sends a request, logging in if the registry asks. Any status is `Ok`, except a refusal of the login.
+    /// Sends a request, logging in if the registry asks. Any status is `Ok`, except one that means [`Refused`].
     pub fn send(&self, method: Method, url: &Url, fill: impl Fn(RequestBuilder) -> RequestBuilder) -> Result<Response> {
         self.exchange(method, url, None, |request| self.fetcher.net.send(fill(request)))
     }
@@ -153,7 +166,7 @@ impl Client {
             ),
             None => format!("no login is stored; check the repository's name, or run `docker login {registry}`"),
         };
-        anyhow!("{}; {advice}", failure(response))
+        Refused(format!("{}; {advice}", failure(response))).into()
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
-use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
 use super::client::{Access, Client, successful};
@@ -111,7 +111,11 @@ impl Destination {
             let url = client.url(&format!("manifests/{name}"))?;
             let fill =
                 |put: reqwest::RequestBuilder| put.header(CONTENT_TYPE, &manifest.media_type).body(bytes.clone());
-            successful(client.send(Method::PUT, &url, fill)?)
+            let response = client.send(Method::PUT, &url, fill)?;
+            if response.status() == StatusCode::UNSUPPORTED_MEDIA_TYPE {
+                bail!("the registry takes no {}; a recipe's `image.media-types` chooses another", manifest.media_type);
+            }
+            successful(response)
         })?;
         // A proxy's login page, reached by a redirect, says 200 too.
         let confirmed = match claimed_digest(&response) {

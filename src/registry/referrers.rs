@@ -5,7 +5,7 @@ use oci_client::annotations::ORG_OPENCONTAINERS_IMAGE_TITLE as TITLE;
 use reqwest::Method;
 use reqwest::header::ACCEPT;
 
-use super::client::successful;
+use super::client::{Refused, successful};
 use super::push::Destination;
 use crate::digest::Blob;
 use crate::files;
@@ -73,7 +73,11 @@ impl Destination {
         let client = &self.client;
         client.fetcher.net.retry(|| {
             let url = client.url(&format!("referrers/{}", subject.digest))?;
-            let response = client.send(Method::GET, &url, |get| get.header(ACCEPT, MediaTypes::Oci.index()))?;
+            let response = match client.send(Method::GET, &url, |get| get.header(ACCEPT, MediaTypes::Oci.index())) {
+                // A gateway may refuse every path that it does not know.
+                Err(error) if error.is::<Refused>() => return Ok(None),
+                response => response?,
+            };
             if matches!(response.status().as_u16(), 400 | 404..=406 | 501) {
                 return Ok(None);
             }

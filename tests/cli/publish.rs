@@ -166,8 +166,16 @@ fn checks_an_image_and_its_tags_first() {
 
 #[test]
 fn a_recipe_can_choose_dockers_media_types() {
-    let (project, registry) = (Project::base(r#"image.media-types = "docker""#), Registry::start());
-    project.run(&format!("publish --to {} --tag v1", registry.name("node"))).ok();
+    let (project, registry) = (Project::base(""), Registry::start());
+    registry.intercept(|request, next| match request.header("content-type") {
+        Some(media_type) if media_type.contains("vnd.oci") => Reply::new(415),
+        _ => next(request),
+    });
+    let publish = format!("publish --to {} --tag v1", registry.name("node"));
+    project.run(&publish).fails(1, &["image.media-types"]);
+    project.base_recipe(r#"image.media-types = "docker""#);
+    project.run(&publish).fails(1, &["--no-sbom"]);
+    project.run(&format!("{publish} --no-sbom")).ok();
     assert_eq!(
         registry.manifest("node", "v1").unwrap()["mediaType"],
         "application/vnd.docker.distribution.manifest.list.v2+json"

@@ -254,7 +254,8 @@ fn an_identity_token_does_not_follow_a_redirect() {
 
 #[test]
 fn takes_every_legal_form_of_a_reply() {
-    let forms: [fn(&Request, Reply) -> Reply; 5] = [
+    let forms: [fn(&Request, Reply) -> Reply; 6] = [
+        |request, reply| if request.is("GET", "/referrers/") { Reply::new(401) } else { reply },
         |_, reply| reply.without("docker-content-digest"),
         |request, reply| if request.is("HEAD", "/manifests/") { Reply::new(405) } else { reply },
         |request, reply| match reply.headers.get("location").cloned() {
