@@ -22,6 +22,7 @@ mod publish;
 mod recipes;
 mod registries;
 mod release;
+mod shipped;
 mod spellings;
 mod support;
 mod text;

@@ -194,6 +194,10 @@ impl Image {
         self.layers.iter().rev().find(holds).unwrap_or_else(|| panic!("no layer holds {path}"))
     }
 
+    pub fn preload_tags(&self) -> Vec<String> {
+        self.preloads().into_keys().filter(|name| !name.contains('@')).collect()
+    }
+
     /// The validated preloads, by each of their names, with the directory that holds them.
     pub fn preloads(&self) -> BTreeMap<String, (String, Image)> {
         let mut found = BTreeMap::new();
