@@ -143,7 +143,7 @@ fn a_private_key_beside_a_certificate_never_reaches_the_image() {
 #[test]
 fn containerd_takes_settings_mirrors_and_runtimes() {
     let project = Project::base(
-        r#"base.packages = ["crun"]
+        r#"base.packages = ["crun", "dbus"]
         files = [{ path = "/usr/local/bin/containerd-shim-runsc-v1", source = { deb = "crun", member = "usr/bin/crun" } }]
         [containerd]
         config = { debug.level = "info", plugins."io.containerd.grpc.v1.cri".max_concurrent_downloads = 9 }

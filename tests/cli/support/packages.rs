@@ -88,6 +88,9 @@ fn optional() -> Vec<Package> {
         Package::new("runc", "1.3.6+ds1-1").programs("usr/sbin/runc"),
         package("catatonit").programs("usr/bin/catatonit"),
         package("crun").programs("usr/bin/crun"),
+        package("dbus")
+            .programs("usr/bin/dbus-daemon")
+            .file("usr/lib/systemd/system/dbus.socket", "[Socket]\nListenStream=/run/dbus/system_bus_socket\n"),
         package("etcd-server").programs("usr/bin/etcd"),
         package("ipvsadm").programs("usr/sbin/ipvsadm").field("Depends", "libnl-3-200"),
         package("ipset").programs("usr/sbin/ipset"),

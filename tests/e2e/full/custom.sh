@@ -32,7 +32,7 @@ preload = [{ image = "images.test/app:1" }]
 
 [base]
 image = "images.test/official:$KUBERNETES"
-packages = ["crun", "openssh-server"]
+packages = ["crun", "dbus", "openssh-server"]
 certificates = ["acme.pem"]
 TOML
   require "the custom recipe builds" nodesmith build --out image
@@ -54,7 +54,7 @@ YAML
 
 pod_runs() {
   start_pod "$@"
-  kubectl wait --for condition=Ready --timeout 120s "pod/$1" || {
+  kubectl wait --for condition=Ready --timeout 90s "pod/$1" || {
     kubectl describe pod "$1"
     return 1
   }
