@@ -38,9 +38,15 @@ pub fn installed(tree: &Tree) -> Result<Vec<Installed>> {
 
 /// The codename of the Debian release in a tree, or `None` if it is not Debian.
 pub fn suite_of(tree: &Tree) -> Result<Option<String>> {
+    let is_debian = os_release(tree, "ID")?.as_deref() == Some("debian");
+    Ok(os_release(tree, "VERSION_CODENAME")?.filter(|_| is_debian))
+}
+
+/// One value of the tree's `os-release` file.
+pub fn os_release(tree: &Tree, key: &str) -> Result<Option<String>> {
     let release = tree.read_text("/etc/os-release")?.or(tree.read_text("/usr/lib/os-release")?).unwrap_or_default();
-    let value = |key: &str| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches(['"', '\''])));
-    Ok(value("VERSION_CODENAME=").filter(|_| value("ID=") == Some("debian")).map(str::to_owned))
+    let value = release.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+    Ok(value.map(|value| value.trim_matches(['"', '\'']).to_owned()))
 }
 
 pub fn status(tree: &Tree) -> Result<Vec<Paragraph>> {

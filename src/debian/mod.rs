@@ -24,7 +24,7 @@ pub use self::archive::{Catalog, Package, Repository};
 pub use self::configure::{
     configure, enable_unit, mask_unit, refresh_loader_cache, select_alternative, trust, unpack_bare,
 };
-pub use self::database::{Installed, installed, suite_of};
+pub use self::database::{Installed, installed, os_release, suite_of};
 pub use self::deb::{Deb, open};
 pub use self::remove::remove;
 pub use self::resolve::Request;

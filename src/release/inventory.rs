@@ -124,10 +124,9 @@ fn packages(tree: &Tree, description: Option<&Description>) -> Result<Vec<Packag
 }
 
 fn distribution(tree: &Tree) -> Result<Option<String>> {
-    let release = tree.read_text("/etc/os-release")?.or(tree.read_text("/usr/lib/os-release")?).unwrap_or_default();
-    let value = |key: &str| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches(['"', '\''])));
-    let version = value("VERSION_ID=").or(value("VERSION_CODENAME="));
-    Ok(value("ID=").zip(version).map(|(name, version)| format!("{name}-{version}")))
+    let value = |key: &str| debian::os_release(tree, key);
+    let version = value("VERSION_ID")?.or(value("VERSION_CODENAME")?);
+    Ok(value("ID")?.zip(version).map(|(name, version)| format!("{name}-{version}")))
 }
 
 /// The version that kind would read from an image. Pulls layers from the top, and only until one has it.

@@ -2,9 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::project::Project;
+use rand::Rng;
+
+use crate::support::project::{Project, Running};
 use crate::support::registry::Registry;
-use crate::support::upstream;
+use crate::support::{files_below, seeded, upstream};
 
 const KIND: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes:\n- role: control-plane\n  image: ";
 
@@ -102,4 +104,36 @@ fn knows_kinds_own_image_and_those_that_it_is_told_of() {
     assert_eq!(project.read("Makefile"), format!("A ?= kindest/node:v1.35.0@{kinds}\nB ?= acme/node:v1.35.0\n"));
     project.run("pin Makefile --repository docker.io/acme/node").ok();
     assert!(project.read("Makefile").ends_with(&format!("B ?= acme/node:v1.35.0@{ours}\n")));
+}
+
+/// A write past the size limit kills the process in the middle of a file. With the signal ignored the write fails
+/// instead, as on a full disk.
+#[test]
+fn a_kill_or_a_full_disk_leaves_each_file_old_or_new() {
+    let project = Project::new();
+    project.write("release.json", include_str!("samples/release-v1.json"));
+    let release: serde_json::Value = serde_json::from_str(&project.read("release.json")).unwrap();
+    let pinned = release["images"][0]["reference"].as_str().unwrap();
+    let unpinned = pinned.split('@').next().unwrap();
+    let text = |reference: &str, lines: usize| format!("{}{KIND}{reference}\n", "# a comment\n".repeat(lines));
+    let pin = "--quiet pin small.yaml large.yaml --release release.json";
+
+    let mut random = seeded(4);
+    for (prelude, status) in [("trap '' XFSZ", Some(1)), ("ulimit -c 0", None)] {
+        for blocks in [0, random.gen_range(1..50), random.gen_range(50..100)] {
+            project.write("small.yaml", text(unpinned, 0));
+            project.write("large.yaml", text(unpinned, 10_000));
+            let run =
+                Running::start(&mut project.command_after(&format!("{prelude}; ulimit -f {blocks}"), pin)).finish();
+            assert_eq!(run.status, status, "{}", run.stderr);
+            assert_eq!(project.read("small.yaml"), text(if blocks == 0 { unpinned } else { pinned }, 0));
+            assert!(project.read("large.yaml") == text(unpinned, 10_000));
+            assert!(status.is_none() || !files_below(&project.path("")).keys().any(|name| name.contains("-tmp-")));
+
+            project.run(pin).ok();
+            assert!(
+                project.read("small.yaml") == text(pinned, 0) && project.read("large.yaml") == text(pinned, 10_000)
+            );
+        }
+    }
 }

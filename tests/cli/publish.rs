@@ -302,3 +302,26 @@ fn a_killed_publish_is_finished_by_the_next_run() {
         registry.assert_whole("node", "v1");
     }
 }
+
+#[test]
+fn a_full_disk_keeps_the_old_release_file_and_the_next_run_finishes() {
+    let project = Project::base("");
+    let digest = project.build("").digest;
+    let old = serde_json::json!({"version": 1, "images": [], "note": "x".repeat(4 << 20)}).to_string();
+    // The first limit is met in the cache, before the push, and the second in the release file, after it.
+    for (blocks, pushed) in [(4, false), (2000, true)] {
+        let registry = Registry::start();
+        project.empty_cache();
+        project.write("release.json", &old);
+        let publish = format!("--quiet publish --to {} --tag v1 --release release.json", registry.name("node"));
+        let mut limited = project.command_after(&format!("trap '' XFSZ; ulimit -f {blocks}"), &publish);
+        Running::start(&mut limited).finish().fails(1, &["File too large"]);
+        assert!(project.read("release.json") == old);
+        assert_eq!(registry.tags("node").contains_key("v1"), pushed);
+        assert!(!files_below(&project.path("")).keys().any(|name| name.contains("-tmp-")));
+
+        project.run(&publish).ok();
+        assert!(project.read("release.json").contains(&format!("{}@{digest}", registry.name("node:v1"))));
+        registry.assert_whole("node", "v1");
+    }
+}
