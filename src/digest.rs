@@ -29,6 +29,11 @@ impl Digest {
     pub fn hex(&self) -> String {
         hex(&self.0)
     }
+
+    /// The first twelve digits, as Docker shows them.
+    pub fn short(&self) -> String {
+        hex(&self.0[..6])
+    }
 }
 
 impl FromStr for Digest {

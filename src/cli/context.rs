@@ -13,6 +13,7 @@ use crate::image::engine::Engine;
 use crate::image::{Image, archive, layout};
 use crate::lock::Resolver;
 use crate::net::Net;
+use crate::progress::Progress;
 use crate::registry::Registries;
 use crate::store::vendor::Vendor;
 use crate::store::{Fetcher, Store};
@@ -51,8 +52,16 @@ impl Context {
     /// Opens a registry reference, `oci:DIR`, `archive:FILE` or `docker:NAME`.
     pub fn open_image(&self, written: &str) -> Result<Image> {
         let store = &self.fetcher.store;
-        let only_image =
-            |blob| archive::read(store, &blob).and_then(layout::only).with_context(|| format!("cannot read {written}"));
+        let only_image = |blob| {
+            let image =
+                archive::read(store, &blob).and_then(layout::only).with_context(|| format!("cannot read {written}"))?;
+            let Some(part) = image.saved_part()? else { return Ok(image) };
+            self.terminal.warn(&format!(
+                "{written} holds only some platforms of {}; using those, as {}",
+                image.root.digest, part.root.digest
+            ));
+            Ok(part)
+        };
         match written.trim().split_once(':') {
             Some(("oci", directory)) => layout::read(store, Path::new(directory)),
             Some(("archive", file)) => only_image(crate::lock::host::import_file(store, Path::new(file))?),

@@ -40,7 +40,11 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let mut results = Vec::new();
     let mut plain = String::new();
     for target in &targets {
-        let prepared = target.prepare(context, context.locked || args.check, update)?;
+        let locked = context.locked || args.check;
+        let mut prepared = target.prepare(context, locked, update)?;
+        if !locked {
+            prepared.lock = prepared.lock.of_this_builder();
+        }
         for description in prepared.descriptions.iter().filter(|_| !args.check) {
             context.resolver().inputs(description.platform).validate(description, &prepared.recipe)?;
         }

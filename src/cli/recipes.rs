@@ -77,6 +77,13 @@ impl Selection {
         }
         let origin =
             Origin::find(recipe.unwrap_or(DEFAULT_FILE), Path::new("")).map_err(|error| bad_input!("{error}"))?;
+        let namesake = format!("{}.toml", origin.name());
+        if !matches!(origin, Origin::File(_)) && Path::new(&namesake).exists() {
+            return Err(bad_input!(
+                "`{}` is built in, and would share its lock with {namesake}; name that file, or run this elsewhere",
+                origin.name()
+            ));
+        }
         if self.kubernetes.is_empty() {
             return Ok(vec![target(&origin, None, Vec::new())]);
         }
@@ -150,7 +157,11 @@ impl Target {
             old.as_ref().map(|old| old.builder_revision).filter(|revision| *revision != BUILDER_REVISION)
         {
             context.terminal.warn(&format!(
-                "{lock_name} was written by builder revision {revision}, and this is revision {BUILDER_REVISION}, so the digest may differ; gate it with --expect"
+                "{lock_name} was written by builder revision {revision}, and this is revision {BUILDER_REVISION}, so the digest may differ; gate it with --expect, and accept it with `{command}`"
+            ));
+        } else if old.as_ref().is_some_and(|old| old.iptables_wrapper != Lock::empty().iptables_wrapper) {
+            context.terminal.warn(&format!(
+                "{lock_name} pins another default iptables wrapper than this nodesmith has; accept it with `{command}`"
             ));
         }
         Ok(Prepared {

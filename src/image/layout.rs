@@ -150,6 +150,10 @@ impl Source for Listed {
             self.0.get(&descriptor.digest.hex()).ok_or_else(|| anyhow!("the blob {} is missing", descriptor.digest))?;
         checked(descriptor, *blob)
     }
+
+    fn holds(&self, descriptor: &Descriptor) -> bool {
+        self.0.contains_key(&descriptor.digest.hex())
+    }
 }
 
 struct Directory {

@@ -30,6 +30,23 @@ const MOST_MANIFESTS: usize = 1000;
 pub trait Source: Send + Sync {
     /// Brings a blob into the store, checked against its digest, and returns it with its real size.
     fn fetch(&self, descriptor: &Descriptor) -> Result<Blob>;
+
+    /// False only if the blob is known to be absent.
+    fn holds(&self, _: &Descriptor) -> bool {
+        true
+    }
+}
+
+/// Another image's blobs under a stored root of our own.
+struct WithRoot {
+    root: Blob,
+    rest: Arc<dyn Source>,
+}
+
+impl Source for WithRoot {
+    fn fetch(&self, descriptor: &Descriptor) -> Result<Blob> {
+        if descriptor.blob() == self.root { Ok(self.root) } else { self.rest.fetch(descriptor) }
+    }
 }
 
 /// For an image that was built into the store.
@@ -113,6 +130,23 @@ impl Image {
         }
         found.reverse();
         Ok(found)
+    }
+
+    /// An index of only the platforms that are there, if some are wholly absent. Docker's containerd store saves an
+    /// image's whole index, but only the platforms that it pulled.
+    pub fn saved_part(&self) -> Result<Option<Self>> {
+        if !self.root.is_index() {
+            return Ok(None);
+        }
+        let mut index: Index = self.document(&self.root)?;
+        let listed = index.manifests.len();
+        index.manifests.retain(|manifest| self.source.holds(manifest));
+        if index.manifests.is_empty() || index.manifests.len() == listed {
+            return Ok(None);
+        }
+        let root = Descriptor::of_document(&self.store, &self.root.media_type, &index)?;
+        let source = Arc::new(WithRoot { root: root.blob(), rest: Arc::clone(&self.source) });
+        Ok(Some(Self { root, source, ..self.clone() }))
     }
 
     /// Every config and layer, once.

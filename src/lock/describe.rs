@@ -165,11 +165,15 @@ fn base(
 
     let mut certificates = BTreeSet::new();
     for path in &recipe.base.certificates {
-        let blob = pinner.local_text(&pinner.unused_name("certificate", path), path)?;
-        let found = host::certificates(&pinner.inputs.fetcher.store.read(&blob)?);
-        certificates.extend(found.ok_or_else(|| {
-            bad_input!("{} holds no certificate, or a damaged one; export the CA as PEM or DER", path.display())
-        })?);
+        let read = |bytes: &[u8]| {
+            host::certificates(bytes).ok_or_else(|| {
+                bad_input!("{} holds no certificate, or a damaged one; export the CA as PEM or DER", path.display())
+            })
+        };
+        // A key in the same file must reach neither the cache nor a vendor directory.
+        let blob = pinner
+            .local_part(&pinner.unused_name("certificate", path), path, |bytes| Ok(read(&bytes)?.concat().into()))?;
+        certificates.extend(read(&pinner.inputs.fetcher.store.read(&blob)?)?);
     }
     let repositories = pinner.repositories.clone();
     Ok(Base {

@@ -113,6 +113,12 @@ impl Lock {
         }
     }
 
+    /// The same pins, as this nodesmith writes them.
+    pub fn of_this_builder(self) -> Self {
+        let Self { builder_revision, iptables_wrapper, .. } = Self::empty();
+        Self { builder_revision, iptables_wrapper, ..self }
+    }
+
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         if !path.exists() {

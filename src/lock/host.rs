@@ -39,7 +39,7 @@ pub fn import_directory(store: &Store, root: &Path, wanted: &dyn Fn(&str) -> boo
             let inner = path::normalize(&path::join(&within, &name))?;
             if entry.path().is_dir() {
                 pending.push((entry.path(), inner, above.clone()));
-            } else if wanted(&inner) && !is_ours(&entry.path()) {
+            } else if wanted(&inner) && !is_stray(&entry.path()) {
                 found.push((inner, entry.path()));
             }
         }
@@ -48,11 +48,12 @@ pub fn import_directory(store: &Store, root: &Path, wanted: &dyn Fn(&str) -> boo
     Ok(parallel::map(&found, |(inner, path)| Ok((inner.clone(), import_file(store, path)?)))?.into_iter().collect())
 }
 
-/// A lock, or a file that is being written. A directory that held its own lock would change with every build.
-fn is_ours(path: &Path) -> bool {
+/// A lock, a file that is being written, or one of the Finder's. Each changes without the user meaning it to.
+fn is_stray(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_lock = || path.is_file() && files::read_text(path).is_ok_and(|text| text.starts_with(super::file::HEADER));
-    name.starts_with(files::TEMPORARY_PREFIX) || (name.ends_with(".lock") && is_lock())
+    [files::TEMPORARY_PREFIX, ".DS_Store", "._"].iter().any(|start| name.starts_with(start))
+        || (name.ends_with(".lock") && is_lock())
 }
 
 pub fn import_file(store: &Store, path: &Path) -> Result<Blob> {

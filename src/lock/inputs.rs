@@ -108,9 +108,20 @@ impl Inputs<'_> {
         let rank = |path: &&str| {
             let machine = tree.file(path).and_then(|file| file.elf_machine);
             let in_bin = path::parent(path).ends_with("bin");
-            (is_for_another(path, self.platform), machine != Some(self.platform.elf_machine()), !in_bin, path.len())
+            (is_for_another(path, self.platform), machine != Some(self.platform.elf_machine()), !in_bin)
         };
-        candidates.filter(|path| tree.file(path).is_some()).min_by_key(rank).map(str::to_owned)
+        let mut candidates: Vec<&str> = candidates.filter(|path| tree.file(path).is_some()).collect();
+        candidates.sort_by_key(|path| (rank(path), path.len()));
+        let best = candidates.first()?;
+        let content = |path: &str| tree.file(path).map(|file| file.blob);
+        if let Some(rival) =
+            candidates.iter().find(|other| rank(other) == rank(best) && content(other) != content(best))
+        {
+            self.fetcher.progress.warn(&format!(
+                "a source has both {best}, which is used, and {rival}; choose with `member` or a narrower path"
+            ));
+        }
+        Some((*best).to_owned())
     }
 
     /// Checks that every source of the user's own has what the description takes from it.

@@ -60,6 +60,11 @@ impl Resolver<'_> {
             inherited: loaded.inherited.clone(),
             ..old.clone()
         };
+        if loaded.follows_host {
+            // A colleague's machine may be of another architecture, and its pins are for it to change.
+            lock.platforms = old.platforms.clone();
+            lock.platforms.retain(|platform, _| !wanted.contains(platform) && !others.contains(platform));
+        }
         let descriptions =
             wanted.iter().map(|platform| self.add(loaded, *platform, old, &mut lock)).collect::<Result<_>>()?;
 
@@ -77,8 +82,7 @@ impl Resolver<'_> {
         if self.locked {
             return Err(Stale(old.staleness(&lock)).into());
         }
-        let Lock { builder_revision, iptables_wrapper, .. } = Lock::empty();
-        Ok(Resolved { lock: Lock { builder_revision, iptables_wrapper, ..lock }, descriptions })
+        Ok(Resolved { lock: lock.of_this_builder(), descriptions })
     }
 
     fn add(&self, loaded: &Loaded, platform: Platform, old: &Lock, lock: &mut Lock) -> Result<Description> {

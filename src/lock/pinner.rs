@@ -200,7 +200,8 @@ impl<'a> Pinner<'a> {
     /// A file or directory of the host, hashed afresh. A file is locked under its name, a directory's under `/path`.
     pub fn local(&mut self, user: &str, path: &Path, filter: &dyn Fn(&str) -> bool) -> Result<Input> {
         let store = &self.inputs.fetcher.store;
-        let name = path.file_name().map_or(".".into(), |name| name.to_string_lossy()).into_owned();
+        // Not `file_name`, which for `.` would be the name of the checkout.
+        let name = path.to_string_lossy().rsplit('/').find(|part| !part.is_empty()).unwrap_or(".").to_owned();
         let files = match self.vendored(user, path)? {
             Some(files) => files,
             None if path.is_dir() => host::import_directory(store, path, filter)?,
@@ -215,9 +216,14 @@ impl<'a> Pinner<'a> {
 
     /// A small file of the host. Line ends and a byte order mark do not count.
     pub fn local_text(&mut self, user: &str, path: &Path) -> Result<Blob> {
+        self.local_part(user, path, Ok)
+    }
+
+    /// Like [`Self::local_text`], but only what `keep` returns is pinned or stored.
+    pub fn local_part(&mut self, user: &str, path: &Path, keep: impl Fn(Vec<u8>) -> Result<Vec<u8>>) -> Result<Blob> {
         let blob = match self.vendored(user, path)?.and_then(|files| files.into_values().next()) {
             Some(blob) => blob,
-            None => self.inputs.fetcher.store.put(&host::read_small(path)?)?,
+            None => self.inputs.fetcher.store.put(&keep(host::read_small(path)?)?)?,
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         self.pins.local.insert(user.to_owned(), BTreeMap::from([(name.clone(), blob)]));

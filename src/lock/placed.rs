@@ -1,6 +1,6 @@
 //! What a list of `[[files]]` puts where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
@@ -14,9 +14,15 @@ use crate::{parallel, text};
 pub struct Placed<'a>(Vec<(&'a description::File, Listing)>);
 
 impl Placed<'_> {
-    /// Only the regular files of at least this size.
+    /// Only the regular files of at least this size, unless the way to one leads through a link of the list.
     pub fn at_least(&self, size: u64) -> Self {
-        let is_large = |(_, entry): &&(String, Entry)| entry.as_file().is_some_and(|file| file.blob.size >= size);
+        let entries = self.0.iter().flat_map(|(_, entries)| entries);
+        let links: BTreeSet<&str> =
+            entries.filter(|(_, entry)| matches!(entry.kind, Kind::Symlink(_))).map(|(path, _)| &**path).collect();
+        let is_large = |(path, entry): &&(String, Entry)| {
+            entry.as_file().is_some_and(|file| file.blob.size >= size)
+                && !path::ancestors(path).any(|above| links.contains(above))
+        };
         Self(self.0.iter().map(|(file, entries)| (*file, entries.iter().filter(is_large).cloned().collect())).collect())
     }
 
@@ -76,9 +82,15 @@ impl Inputs<'_> {
             (Kind::File(content), Input::Directory { .. }) => with_mode(*content),
             (Kind::File(content), _) => {
                 let content = File { hard_linked: false, ..*content };
-                Ok(Entry { xattrs: entry.xattrs.clone(), ..Entry::file(content, file.mode.unwrap_or(entry.mode)) })
+                Ok(Entry { xattrs: portable(&entry.xattrs), ..Entry::file(content, file.mode.unwrap_or(entry.mode)) })
             }
-            _ => Ok(Entry { uid: 0, gid: 0, mtime: crate::tree::CONSTANT_TIME, ..entry.clone() }),
+            _ => Ok(Entry {
+                uid: 0,
+                gid: 0,
+                mtime: crate::tree::CONSTANT_TIME,
+                xattrs: portable(&entry.xattrs),
+                ..entry.clone()
+            }),
         };
         match (tree.follow(member), tree.resolve(member)) {
             (Some(entry), _) if !entry.is_directory() => alone(copy(entry)?),
@@ -109,4 +121,13 @@ impl Inputs<'_> {
             }
         }
     }
+}
+
+/// The attributes that every engine can set. One of macOS's own, such as `com.apple.provenance`, fails a pull.
+fn portable(xattrs: &BTreeMap<String, Vec<u8>>) -> BTreeMap<String, Vec<u8>> {
+    let mut xattrs = xattrs.clone();
+    xattrs.retain(|name, _| {
+        name == "security.capability" || (name.starts_with("user.") && !name.starts_with("user.overlay."))
+    });
+    xattrs
 }

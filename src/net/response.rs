@@ -55,7 +55,9 @@ impl Response {
     pub fn failure(&self, detail: &str) -> Error {
         let message = format!("{} answered {}{detail}", self.action, self.status());
         match self.status().as_u16() {
-            408 | 429 | 500 | 502.. => Transient { message, wait: self.retry_after() }.into(),
+            status @ (408 | 429 | 500 | 502..) => {
+                Transient { message, wait: self.retry_after(), throttled: matches!(status, 429 | 503) }.into()
+            }
             _ => anyhow!(message),
         }
     }

@@ -8,6 +8,8 @@ use anyhow::{Error, Result, anyhow};
 use super::Net;
 
 const FIRST_WAIT: Duration = Duration::from_millis(200);
+/// A server that rations requests, as Debian's snapshot service does, needs longer than a dropped connection.
+const THROTTLED_FACTOR: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// A failure that may pass. [`Net::retry`] looks for it anywhere in an error's chain.
@@ -16,11 +18,12 @@ pub struct Transient {
     pub message: String,
     /// How long the server asked us to wait.
     pub wait: Option<Duration>,
+    pub throttled: bool,
 }
 
 impl Transient {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), wait: None }
+        Self { message: message.into(), wait: None, throttled: false }
     }
 
     fn within(error: &Error) -> Option<&Self> {
@@ -48,7 +51,8 @@ impl Net {
                 Err(error) => error,
             };
             let Some(transient) = Transient::within(&error) else { return Err(error) };
-            let wait = transient.wait.unwrap_or(backoff).min(LONGEST_WAIT);
+            let factor = if transient.throttled { THROTTLED_FACTOR } else { 1 };
+            let wait = transient.wait.unwrap_or(backoff * factor).min(LONGEST_WAIT);
             self.progress.note(&format!("Retrying in {:.1} s: {error:#}", wait.as_secs_f64()));
             thread::sleep(wait);
             backoff = (backoff * 2).min(LONGEST_WAIT);

@@ -165,7 +165,7 @@ fn directory_of(preload: &Preload) -> Option<String> {
     } else {
         of_kubeadm.map_or(ADD_ON_URGENCY, |image| image.urgency)
     };
-    let hash: String = Digest::of(name.to_string().as_bytes()).hex().chars().take(12).collect();
+    let hash = Digest::of(name.to_string().as_bytes()).short();
     Some(format!("{}/{urgency}-{}-{hash}", preloaded::DIRECTORY, path::name(&name.repository.path)))
 }
 

@@ -49,7 +49,7 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     }
     for pem in &description.base.certificates {
         // Named by content, so that a recipe on top of this image cannot overwrite it by chance.
-        let hash: String = Digest::of(pem.as_bytes()).hex().chars().take(16).collect();
+        let hash = Digest::of(pem.as_bytes()).short();
         debian::trust(tree, &format!("nodesmith-{hash}"), pem)?;
     }
     containerd::configure(tree, description)?;

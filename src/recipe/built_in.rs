@@ -33,7 +33,7 @@ impl Origin {
         if let Some((name, _)) = RECIPES.iter().find(|(name, _)| *name == written || *name == with_v) {
             return Ok(Self::BuiltIn(name));
         }
-        if let Ok(release) = written.parse() {
+        if let Some(release) = written.parse().ok().filter(|_| !written.ends_with(".toml")) {
             return Ok(Self::Release(release));
         }
         let path = directory.join(written);

@@ -46,7 +46,7 @@ macro_rules! formats {
 }
 
 formats! {
-    Arch, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Member, Mode, Name, NetworkManifest, Package,
+    Arch, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Member, Mode, Name, NetworkManifest, Package, PackageVersion,
     PlatformName, PreloadName, RegistryHost, Release, RuleId, StorageManifest, Suite, SysctlName, Tag, TagTemplate, Time,
     Unit, Url, Value, VariableName, Version, Word,
 }
@@ -95,6 +95,7 @@ impl Format {
         Ok(match self {
             Self::Name | Self::Value => text.to_owned(),
             Self::Arch => text.parse::<Platform>()?.arch().to_owned(),
+            Self::PlatformName if text.eq_ignore_ascii_case("host") => "host".to_owned(),
             Self::PlatformName => text.parse::<Platform>()?.to_string(),
             Self::Checksum => text.parse::<digest::Checksum>()?.to_string(),
             Self::Release => text.parse::<version::Release>()?.to_string(),
@@ -128,6 +129,14 @@ impl Format {
             Self::RuleId if surroundings.rule_ids.contains(&text) => text.to_owned(),
             Self::RuleId => bail!("no rule has the id `{text}`; {}", text::choose_from(text, surroundings.rule_ids)),
             Self::Package => word(&text.to_ascii_lowercase(), "a package name", "+-.")?,
+            Self::PackageVersion => match text.split_once('=') {
+                Some((name, version)) => format!(
+                    "{}={}",
+                    Self::Package.normalize(name, surroundings)?,
+                    word(version.trim(), "a version", ".+~-:")?
+                ),
+                None => Self::Package.normalize(text, surroundings)?,
+            },
             Self::RegistryHost => {
                 word(text.trim_start_matches("https://").trim_end_matches('/'), "a registry's host", ".-_:")?
             }

@@ -40,6 +40,8 @@ pub struct Inherited {
 
 pub struct Loaded {
     pub recipe: Recipe,
+    /// Whether `platforms` has "host", and so means something else on another machine.
+    pub follows_host: bool,
     pub inherited: Option<Inherited>,
 }
 
@@ -89,6 +91,8 @@ pub fn load(origin: &Origin, options: &Options) -> Result<Loaded> {
     }
     mistakes::report(&loader.documents)?;
 
+    let follows_host =
+        table.get("platforms").and_then(toml::Value::as_array).is_some_and(|all| all.contains(&"host".into()));
     let mut recipe: Recipe = table.try_into().map_err(|error| bad_input!("cannot use {}: {error}", origin.name()))?;
     recipe.platforms.sort();
     recipe.platforms.dedup();
@@ -100,7 +104,7 @@ pub fn load(origin: &Origin, options: &Options) -> Result<Loaded> {
         }
     }
     mistakes::report(&loader.documents)?;
-    Ok(Loaded { recipe, inherited: loader.inherited })
+    Ok(Loaded { recipe, follows_host, inherited: loader.inherited })
 }
 
 struct Loader<'a> {

@@ -90,8 +90,8 @@ pub struct Base {
     /// An existing base or node image to start from.
     #[schemars(with = "text::Image")]
     pub image: Option<Reference>,
-    /// Debian packages beyond those that every node has.
-    #[schemars(with = "Vec<text::Package>")]
+    /// Debian packages beyond those that every node has, each as "name" or "name=version".
+    #[schemars(with = "Vec<text::PackageVersion>")]
     pub packages: Vec<String>,
     /// Files of CA certificates for the node to trust.
     #[schemars(with = "Vec<text::HostPath>")]

@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::Recipe;
 use super::mistakes::Document;
-use super::model::{Component, Debian};
+use super::model::{Component, Debian, Kubernetes};
 use crate::image::Compression;
 use crate::image::spec::MediaTypes;
 use crate::text;
@@ -93,6 +93,20 @@ pub fn of_whole(recipe: &Recipe) -> Vec<(&'static str, String)> {
         .is_some_and(|wanted| wanted.version.is_none() && wanted.source.is_none() && from_debian)
     {
         mistakes.push(("kubernetes", "`kubernetes` needs a `version` or a `source`".to_owned()));
+    }
+    let states_tags = |wanted: &Kubernetes| {
+        [&wanted.images.etcd, &wanted.images.coredns, &wanted.images.pause].iter().any(|tag| tag.is_some())
+    };
+    if recipe
+        .kubernetes
+        .as_ref()
+        .is_some_and(|wanted| wanted.version.is_none() && wanted.source.is_none() && states_tags(wanted))
+    {
+        mistakes.push((
+            "kubernetes.images",
+            "these tags concern a Kubernetes that this recipe installs; give it a `version`, or use [[preload]]"
+                .to_owned(),
+        ));
     }
     if (recipe.image.compression, recipe.image.media_types) == (Compression::Zstd, MediaTypes::Docker) {
         mistakes.push((

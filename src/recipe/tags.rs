@@ -10,8 +10,8 @@ use crate::text;
 /// Fills in a template for an image. A `+` becomes `_`, as in upstream's own tags.
 pub fn expand(template: &str, kubernetes: Option<&Version>, digest: &Digest) -> Result<String> {
     let (version, minor) = (kubernetes.map(Version::to_string), kubernetes.map(Version::minor_name));
-    let hex = digest.hex();
-    let values = [("kubernetes", version.as_deref()), ("minor", minor.as_deref()), ("digest", hex.get(..12))];
+    let short = digest.short();
+    let values = [("kubernetes", version.as_deref()), ("minor", minor.as_deref()), ("digest", Some(&short))];
     let tag = text::fill(template.trim(), &values)?.replace('+', "_");
     check_tag(&tag).map(|()| tag)
 }

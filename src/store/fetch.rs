@@ -19,6 +19,8 @@ use crate::{files, text};
 
 /// The largest single input. A server tarball is under 1 GiB.
 const DOWNLOAD_LIMIT: u64 = 16 << 30;
+/// The progress that earns a download another round of retries.
+const WORTH_GOING_ON: u64 = 1 << 20;
 
 pub struct Fetcher {
     pub store: Store,
@@ -99,8 +101,8 @@ impl Fetcher {
             return Ok(blob);
         }
         let mut partial = Partial::resume(&self.store, checksum)?;
-        let download = self.net.retry(|| {
-            let transfer = self.transfer(name, &mut partial, &get)?;
+        let attempt = |partial: &mut Partial| {
+            let transfer = self.transfer(name, partial, &get)?;
             let found = partial.checksum();
             if found == *checksum {
                 return Ok(());
@@ -113,8 +115,15 @@ impl Fetcher {
             }
             Err(WrongChecksum { expected: *checksum, found, source: redact(source), web_page: transfer.web_page }
                 .into())
-        });
-        download.with_context(|| format!("cannot download {name}"))?;
+        };
+        let mut reached = partial.size();
+        while let Err(error) = self.net.retry(|| attempt(&mut partial)) {
+            // A large file over a poor line is cut more often than there are retries, but gets further each time.
+            if partial.size() < reached + WORTH_GOING_ON || partial.size() > DOWNLOAD_LIMIT {
+                return Err(error.context(format!("cannot download {name}")));
+            }
+            reached = partial.size();
+        }
         Ok(self.note_obtained(checksum, partial.finish()?))
     }
 
