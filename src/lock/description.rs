@@ -243,7 +243,8 @@ mod tests {
 
     #[test]
     fn the_description_in_an_old_image_still_opens() {
-        let sample = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/data/kept-1/description.json")).unwrap();
+        let sample =
+            std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/data/kept-1/description.json")).unwrap();
         let description = Description::parse(&sample).unwrap();
         assert_eq!(description.kubernetes().unwrap().version.to_string(), "v1.35.4");
         assert!(description.base.extra_packages.iter().any(|package| package.name == "crun"));

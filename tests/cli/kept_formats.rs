@@ -30,7 +30,8 @@ fn project_with_recipe(sample: &str) -> Project {
 fn record(sample: &str) {
     let project = project_with_recipe(sample);
     pod_image::publish_program(&project.server, "images.test/app:1", "/app");
-    project.run("build").ok();
+    let description = project.build("").amd64().text("/usr/share/nodesmith/description.json");
+    fs::write(sample_path(sample, "description.json"), description).unwrap();
     project.run("vendor --out vendor").ok();
     fs::write(sample_path(sample, "nodesmith.lock"), project.lock()).unwrap();
     for (name, directory) in [("cache.tar.gz", project.cache()), ("vendor.tar.gz", project.path("vendor"))] {

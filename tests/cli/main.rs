@@ -32,3 +32,4 @@ mod verify;
 mod verify_cluster;
 mod verify_elf;
 mod verify_rebuild;
+mod workplaces;

@@ -22,12 +22,14 @@ fn neither_the_checkouts_name_nor_the_finder_reaches_the_digest() {
 #[test]
 fn only_attributes_that_every_engine_can_set_are_copied() {
     let project = Project::base("files = [{ path = '/opt/a', source = { path = 'a.tar', member = 'a' } }]");
-    project.write("a.tar", Tar::new().file("a", "a").bytes());
-    let plain = project.build("").amd64().entry("/opt/a").xattrs.clone();
-    project.write("a.tar", Tar::new().pax("SCHILY.xattr.com.apple.provenance", b"1").file("a", "a").bytes());
-    assert_eq!(project.build("").amd64().entry("/opt/a").xattrs, plain);
-    project.write("a.tar", Tar::new().pax("SCHILY.xattr.security.capability", b"1").file("a", "a").bytes());
-    assert_ne!(project.build("").amd64().entry("/opt/a").xattrs, plain);
+    // Large, so that it has a layer to itself.
+    let layer = |archive: Tar| {
+        project.write("a.tar", archive.file("a", noise(3, 300_000)).bytes());
+        project.build("").amd64().layer_of("/opt/a").digest.clone()
+    };
+    let plain = layer(Tar::new());
+    assert_eq!(layer(Tar::new().pax("SCHILY.xattr.com.apple.provenance", b"1")), plain);
+    assert_ne!(layer(Tar::new().pax("SCHILY.xattr.security.capability", b"1")), plain);
 }
 
 #[test]
@@ -72,7 +74,8 @@ fn a_file_named_like_a_version_is_a_file() {
 
 #[test]
 fn a_large_file_may_lie_behind_a_link_of_the_recipe() {
-    let project = Project::base("files = [{ path = '/opt/now', link = '/srv/app' }, { path = '/opt/now/f', source.path = 'f' }]");
+    let project =
+        Project::base("files = [{ path = '/opt/now', link = '/srv/app' }, { path = '/opt/now/f', source.path = 'f' }]");
     project.write("f", noise(1, 300_000));
     assert_eq!(project.build("").amd64().entry("/srv/app/f").content, noise(1, 300_000));
 }
@@ -102,10 +105,15 @@ fn an_archive_with_only_some_platforms_of_its_index_is_read() {
     (absent["digest"], absent["platform"]["architecture"]) = (json!(digest(b"not pulled")), json!("arm64"));
     index["manifests"].as_array_mut().unwrap().push(absent);
     let index = index.to_string();
-    (top["manifests"][0]["digest"], top["manifests"][0]["size"]) = (json!(digest(index.as_bytes())), json!(index.len()));
+    (top["manifests"][0]["digest"], top["manifests"][0]["size"]) =
+        (json!(digest(index.as_bytes())), json!(index.len()));
 
-    let archive = layout.iter().filter(|(name, _)| *name != "index.json").fold(Tar::new(), |tar, (name, bytes)| tar.file(name, bytes));
-    let archive = archive.file("index.json", top.to_string()).file(&format!("blobs/sha256/{}", sha256(index.as_bytes())), &index);
+    let archive = layout
+        .iter()
+        .filter(|(name, _)| *name != "index.json")
+        .fold(Tar::new(), |tar, (name, bytes)| tar.file(name, bytes));
+    let archive =
+        archive.file("index.json", top.to_string()).file(&format!("blobs/sha256/{}", sha256(index.as_bytes())), &index);
     project.write("saved.tar", archive.bytes());
     project.run("verify archive:saved.tar").ok().says(&["only some platforms"]);
 }
