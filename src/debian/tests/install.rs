@@ -1,6 +1,6 @@
 use std::io::{Read, Write};
 
-use super::{Draft, assert_fails, strings, target, text};
+use super::{Compress, Draft, assert_fails, has_program, strings, target, text};
 use crate::debian::*;
 use crate::store::Store;
 use crate::tree::Tree;
@@ -39,13 +39,13 @@ fn reads_members_of_any_compression_and_refuses_a_cut_file() {
         flate2::read::GzEncoder::new(tar, flate2::Compression::fast()).read_to_end(&mut bytes).unwrap();
         bytes
     };
-    let xz = |tar: &[u8]| {
+    let xz: Compress = |tar: &[u8]| {
         let (mut input, mut file) = (tempfile::NamedTempFile::new().unwrap(), std::process::Command::new("xz"));
         input.write_all(tar).unwrap();
-        file.arg("--stdout").arg(input.path()).output().expect("this test needs xz").stdout
+        file.arg("--stdout").arg(input.path()).output().unwrap().stdout
     };
-    let compressions: [fn(&[u8]) -> Vec<u8>; 4] = [<[u8]>::to_vec, gzip, xz, |tar| zstd::encode_all(tar, 1).unwrap()];
-    for compress in compressions {
+    let compressions: [Compress; 3] = [<[u8]>::to_vec, gzip, |tar| zstd::encode_all(tar, 1).unwrap()];
+    for compress in compressions.into_iter().chain(has_program("xz").then_some(xz)) {
         let bytes = draft.bytes(compress);
         let read = |bytes: &[u8]| Deb::read(&store, &store.put(bytes).unwrap());
         assert_eq!(text(&read(&bytes).unwrap().files, "/usr/bin/p"), "content");

@@ -29,6 +29,18 @@ fn assert_fails<T>(result: anyhow::Result<T>, part: &str) {
     assert!(message.contains(part), "{message}");
 }
 
+/// Says so if a program that a test compares with is missing, and fails in CI.
+fn has_program(name: &str) -> bool {
+    let found = std::process::Command::new(name).arg("--version").output().is_ok();
+    if !found {
+        assert!(std::env::var_os("CI").is_none(), "{name} is missing");
+        eprintln!("not run: the check that needs {name}");
+    }
+    found
+}
+
+type Compress = fn(&[u8]) -> Vec<u8>;
+
 /// A package in the making.
 struct Draft {
     control: Tree,
@@ -61,7 +73,7 @@ impl Draft {
         self
     }
 
-    fn bytes(&self, compress: fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    fn bytes(&self, compress: Compress) -> Vec<u8> {
         let tar = |tree: &Tree| {
             let mut tar = Vec::new();
             tar_writer::write(tree.store(), &tree.changes_since(&Tree::new(tree.store())).unwrap(), &mut tar).unwrap();

@@ -3,7 +3,7 @@ use std::process::Command;
 
 use proptest::prelude::*;
 
-use super::seeded;
+use super::{has_program, seeded};
 use crate::debian::version::compare;
 
 fn versions() -> impl Strategy<Value = String> {
@@ -21,9 +21,8 @@ fn sorts_the_hard_cases() {
 
 #[test]
 fn agrees_with_dpkg() {
-    if Command::new("dpkg").arg("--version").output().is_err() {
-        assert!(std::env::var_os("CI").is_none(), "dpkg is missing");
-        return eprintln!("not run: dpkg is missing");
+    if !has_program("dpkg") {
+        return;
     }
     proptest!(seeded(500), |(left in versions(), right in versions(), shared: bool)| {
         // Most random pairs differ at the first digit.
