@@ -2,6 +2,9 @@
 
 use anyhow::{Result, anyhow, bail};
 
+/// A longer cell sticks out of its column. `format!` panics on a width past 65,535.
+const WIDEST_COLUMN: usize = 256;
+
 /// Decodes a text file, dropping a byte order mark and turning CRLF into LF.
 pub fn decode(bytes: &[u8]) -> Result<String> {
     if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, ..] | [1..=0x7f, 0, _, 0, ..]) {
@@ -18,8 +21,10 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 pub fn closest<S: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let written = written.to_lowercase();
     let allowed = written.len().div_ceil(3).min(3);
+    let length = written.chars().count();
     candidates
         .into_iter()
+        .filter(|candidate| candidate.as_ref().chars().count().abs_diff(length) <= allowed)
         .map(|candidate| (strsim::damerau_levenshtein(&written, candidate.as_ref()), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min_by_key(|(distance, _)| *distance)
@@ -70,9 +75,13 @@ pub fn size(bytes: u64) -> String {
 
 /// Lines up rows in columns, two spaces apart.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let width = |column: usize| {
+        let lengths = rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count());
+        lengths.filter(|length| *length <= WIDEST_COLUMN).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(at, cell)| format!("{cell:<0$}  ", width(at).unwrap_or(0)));
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  "));
         format!("{}\n", cells.collect::<String>().trim_end())
     };
     rows.iter().map(line).collect()
@@ -112,5 +121,12 @@ mod tests {
     fn suggests_only_near_names() {
         assert_eq!(closest("pakages", ["image", "packages"]), Some("packages"));
         assert_eq!(closest("zebra", ["image", "packages"]), None);
+    }
+
+    #[test]
+    fn a_huge_cell_does_not_widen_its_column() {
+        let huge = "a".repeat(70_000);
+        let rows = [[huge.as_str(), "1"], ["bb", "2"], ["c", "3"]].map(|row| row.map(str::to_owned).to_vec());
+        assert_eq!(table(&rows), format!("{huge}  1\nbb  2\nc   3\n"));
     }
 }
