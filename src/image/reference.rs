@@ -30,7 +30,7 @@ impl Repository {
     /// `oci-spec` does this with a regular expression whose compilation alone takes a tenth of a cached build.
     fn spell_out(name: &str) -> Option<Self> {
         let (registry, path) = match name.split_once('/') {
-            Some(("index.docker.io", path)) => (DOCKER_HUB, path),
+            Some((host, path)) if host.eq_ignore_ascii_case("index.docker.io") => (DOCKER_HUB, path),
             Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
             _ => (DOCKER_HUB, name),
         };
@@ -52,7 +52,9 @@ impl Repository {
         let valid =
             (is_address || is_word(host, &['.', '-'])) && path.split('/').all(|part| is_word(part, &['.', '_', '-']));
         let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
-        (valid && name.len() <= 255).then(|| Self { registry, path: format!("{library}{path}") })
+        let full = Self { registry, path: format!("{library}{path}") };
+        // The limit is on the full name, which is what a lock must read back.
+        (valid && full.to_string().len() <= 255).then_some(full)
     }
 
     pub fn tagged(&self, tag: &str) -> Reference {
@@ -163,6 +165,7 @@ mod tests {
     fn spells_names_out() {
         for (written, full) in [
             ("nginx:1.29", "docker.io/library/nginx:1.29"),
+            ("Index.Docker.io/nginx", "docker.io/library/nginx"),
             ("kindest/node", "docker.io/kindest/node"),
             (" https://ghcr.io/acme/node/ ", "ghcr.io/acme/node"),
             ("127.0.0.1:5000/node:v1", "127.0.0.1:5000/node:v1"),
@@ -175,5 +178,11 @@ mod tests {
     fn refuses_a_reference_as_a_repository() {
         assert!("ghcr.io/acme/node:v1".parse::<Repository>().unwrap_err().to_string().contains("--tag"));
         assert!(!"me:secret@ghcr.io/node".parse::<Reference>().unwrap_err().to_string().contains("secret"));
+    }
+
+    #[test]
+    fn limits_the_length_of_the_full_name() {
+        assert_eq!("a".repeat(237).parse::<Reference>().unwrap().to_string().len(), 255);
+        assert!("a".repeat(238).parse::<Reference>().is_err());
     }
 }
