@@ -71,14 +71,19 @@ pub fn read(store: &Store, stream: impl Read, keep: impl Fn(&str) -> bool) -> Re
         } else {
             entry(store, &header, &extensions, target, &mut member).with_context(|| format!("cannot read {path}"))?
         };
-        metadata_size +=
-            2 * path.len() + entry.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        metadata_size += 2 * path.len() + text_size(&entry);
         positions.insert(path.clone(), listing.len());
         listing.push((path, entry));
     }
     // The padding counts towards a layer's diff ID, and a compressed stream is only checked at its end.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(listing)
+}
+
+/// Each hard link holds its own copy of this much, however little room it takes in the archive.
+fn text_size(entry: &Entry) -> usize {
+    let target = if let Kind::Symlink(target) = &entry.kind { target.len() } else { 0 };
+    target + entry.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
 }
 
 /// PAX records for the next member. GNU's long names are kept under the PAX keys.

@@ -152,12 +152,15 @@ impl Tree {
         if real == "/" {
             return if entry.is_directory() { Ok(()) } else { Err(anyhow!("cannot replace the root directory")) };
         }
+        let nearest = path::ancestors(&real).find_map(|above| self.entries.get_key_value(above));
+        if let Some((above, _)) = nearest.filter(|(_, existing)| !existing.is_directory()) {
+            bail!("cannot create {path}: {above} is not a directory");
+        }
         for directory in path::ancestors(&real) {
-            match self.entries.get(directory) {
-                Some(existing) if existing.is_directory() => break,
-                Some(_) => bail!("cannot create {path}: {directory} is not a directory"),
-                None => self.entries.insert(directory.into(), Arc::new(Entry::directory(0o755))),
-            };
+            if self.entries.contains_key(directory) {
+                break;
+            }
+            self.entries.insert(directory.into(), Arc::new(Entry::directory(0o755)));
         }
         if !entry.is_directory() && self.entries.get(real.as_str()).is_some_and(|old| old.is_directory()) {
             self.remove(&real);

@@ -12,6 +12,23 @@ fn paths(tree: &Tree) -> Vec<&str> {
 }
 
 #[test]
+fn hard_links_to_a_long_symbolic_link_count_towards_the_limit() {
+    let (_directory, store) = Store::temporary();
+    let link = |kind, name: &str, target: &str| {
+        let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_entry_type(kind);
+        header.set_mode(0o777);
+        header.set_size(0);
+        tar.append_link(&mut header, name, target).unwrap();
+        tar.get_ref().clone()
+    };
+    let tar =
+        [link(tar::EntryType::Symlink, "a", &"t".repeat(4096)), link(tar::EntryType::Link, "b", "a").repeat(17_000)];
+    let error = archive::read(&store, &tar.concat()[..], |_| true).map(drop).unwrap_err();
+    assert!(error.to_string().contains("MiB of names"), "{error}");
+}
+
+#[test]
 fn a_directory_does_not_replace_a_link_to_one() {
     let (_directory, store) = Store::temporary();
     let mut tree = Tree::new(&store);
@@ -74,7 +91,10 @@ fn edit(tree: &mut Tree, edits: Vec<(String, Edit)>) {
             }
             Edit::Link(target) => tree.symlink(&path, &target),
             Edit::Directory => tree.replace(&path, Entry::directory(0o1777)),
-            Edit::Remove => Ok(drop(tree.remove(&path))),
+            Edit::Remove => {
+                tree.remove(&path);
+                Ok(())
+            }
         };
     }
 }
