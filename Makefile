@@ -1,5 +1,5 @@
 # Every target does its own set-up. The e2e targets and `bench` need root on Debian 12.
-.PHONY: image release test lint e2e e2e-full e2e-hosts bench
+.PHONY: image release test lint fuzz e2e e2e-full e2e-hosts bench
 
 # Builds RECIPE (by default recipes/distro.toml) into out/image.
 image: release
@@ -13,6 +13,11 @@ test:
 
 lint:
 	scripts/lint
+
+# Runs each target whose name holds FUZZ for FUZZ_SECONDS (5) from FUZZ_SEED (1). The debug build traps overflow.
+FUZZ ?= fuzz_
+fuzz:
+	ulimit -d 2000000; cargo test --locked --lib -- --ignored --nocapture --test-threads=1 '$(FUZZ)'
 
 e2e: release
 	tests/e2e/run quick

@@ -8,6 +8,8 @@ mod digest;
 mod embedded;
 mod error;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod image;
 mod interrupt;
 mod lock;

@@ -3,6 +3,8 @@
 mod containerd;
 mod elf;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 mod integrity;
 mod iptables;
 mod kind_config;

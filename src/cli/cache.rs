@@ -1,5 +1,8 @@
 //! `nodesmith cache`
 
+#[cfg(test)]
+mod fuzz;
+
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};

@@ -10,6 +10,8 @@ mod data;
 mod database;
 mod deb;
 mod effect;
+#[cfg(test)]
+mod fuzz;
 mod relation;
 mod remove;
 mod resolve;

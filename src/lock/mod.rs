@@ -7,6 +7,8 @@ mod changes;
 mod describe;
 pub mod description;
 mod file;
+#[cfg(test)]
+mod fuzz;
 pub mod host;
 mod inputs;
 mod kubernetes;
@@ -14,6 +16,8 @@ pub mod manifests;
 mod pinner;
 mod placed;
 mod preloads;
+#[cfg(test)]
+mod tests;
 pub mod upstream;
 
 use anyhow::Result;

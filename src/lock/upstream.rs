@@ -1,5 +1,8 @@
 //! What is known about upstream's releases, from `recipes/data/`, and what its servers can tell about the rest.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 

@@ -1,5 +1,7 @@
 //! Blocking HTTP that never hangs: every wait for a server has a limit.
 
+#[cfg(test)]
+mod fuzz;
 mod mirrors;
 mod response;
 mod retry;

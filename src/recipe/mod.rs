@@ -2,6 +2,8 @@
 
 mod built_in;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod merge;
 mod mistakes;
 pub mod model;

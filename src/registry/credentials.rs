@@ -1,5 +1,8 @@
 //! Finds what `docker login` or `podman login` stored.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::env;
 use std::path::{Path, PathBuf};
 

@@ -8,6 +8,8 @@
 mod challenge;
 mod client;
 mod credentials;
+#[cfg(test)]
+mod fuzz;
 mod login;
 mod pull;
 mod push;

@@ -2,6 +2,8 @@
 
 pub mod changes;
 pub mod file;
+#[cfg(test)]
+mod fuzz;
 pub mod inventory;
 mod markdown;
 mod mentions;

@@ -4,6 +4,8 @@ pub mod archive;
 mod changes;
 pub mod decompress;
 mod entry;
+#[cfg(test)]
+pub mod fuzz;
 pub mod path;
 pub mod tar_writer;
 

@@ -1,6 +1,8 @@
 //! Apt repositories: where they are, who signed them and what they offer.
 
 mod catalog;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod index;
 mod mirrors;

@@ -1,5 +1,8 @@
 //! A repository's signed Release file, which vouches for its indexes.
 
+#[cfg(test)]
+mod fuzz;
+
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::{SignedDuration, Timestamp};
 
