@@ -33,6 +33,12 @@ check_messages() {
   fi
 }
 
+# search_list DOCKER_FLAG...: of a node whose engine gave it one.
+search_list() {
+  docker run --rm --privileged --cgroupns private --volume /var --dns-search engine.test --entrypoint /usr/local/bin/entrypoint \
+    "$@" "$image" sh -c 'grep ^search /etc/resolv.conf || echo none' 2>/dev/null
+}
+
 preloads_are_pinned() {
   equal "$(docker exec "$1" sh -c 'cat /usr/share/nodesmith/preload/*/names' | sort)" \
     "$(docker exec "$1" ctr --namespace k8s.io images list --quiet 'labels."io.cri-containerd.pinned"==pinned' | grep -v ^sha256: | sort)"
@@ -57,6 +63,9 @@ offline() {
   image=$(distro_image)
   docker pull --quiet "$image" >/dev/null
   check_messages
+  check "without KIND_DNS_SEARCH the engine's search list stays" equal "search engine.test" "$(search_list)"
+  check "KIND_DNS_SEARCH replaces it" equal "search a.test b.test" "$(search_list --env 'KIND_DNS_SEARCH=a.test b.test')"
+  check "an empty KIND_DNS_SEARCH removes it" equal none "$(search_list --env KIND_DNS_SEARCH=)"
 
   start_node node "$image" --env HTTPS_PROXY=http://proxy.test:3128 --env KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER=native
   check "containerd is killed in the middle of the import" interrupt_import node
