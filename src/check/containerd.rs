@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::knowledge::{KIND, KNOWN_BAD};
-use super::loader::glob;
 use super::node::{Declared, Node};
 use super::{Finding, Release, patch, versions};
+use crate::debian;
 use crate::tree::{Tree, path};
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
@@ -83,7 +83,7 @@ impl Settings {
             if pattern.starts_with('/') { pattern.to_owned() } else { path::join(path::parent(CONFIG), pattern) }
         };
         let imports: Vec<&str> =
-            strings(document.get("imports")).flat_map(|pattern| glob(tree, &absolute(pattern))).collect();
+            strings(document.get("imports")).flat_map(|pattern| tree.glob(&absolute(pattern))).collect();
         for file in imports {
             match read(tree, file)? {
                 Ok(imported) => patch::merge(&mut document, imported),
@@ -237,12 +237,18 @@ impl Handler<'_> {
             let cause = format!("CRI does not start, because {spec}, the base_runtime_spec of `{name}`, is missing");
             findings.push(Finding::new("containerd-config", CONFIG, cause));
         }
+        let uses_systemd = self.settings.pointer("/options/SystemdCgroup") == Some(&Value::Bool(true));
+        // runc falls back on systemd's private socket; crun does not.
+        if uses_systemd
+            && runtime.map(path::name) == Some("crun")
+            && debian::unit_file(node.tree, "dbus.socket").is_none()
+        {
+            let cause = format!("the handler `{name}` runs crun, which needs D-Bus to ask systemd for a cgroup");
+            findings.push(Finding::new("missing-runtime", CONFIG, cause).with_fix("add dbus to base.packages"));
+        }
         let kubelet_uses_systemd =
             node.release("kubernetes").is_none_or(|release| KIND.systemd_cgroups.contains(release));
-        if uses_runc
-            && kubelet_uses_systemd
-            && self.settings.pointer("/options/SystemdCgroup") != Some(&Value::Bool(true))
-        {
+        if uses_runc && kubelet_uses_systemd && !uses_systemd {
             let cause = format!("the handler `{name}` uses the cgroupfs driver, but kind gives the kubelet systemd's");
             findings.push(Finding::new("cgroup-driver", CONFIG, cause).warning_if(!self.is_default));
         }

@@ -3,7 +3,6 @@
 use anyhow::Result;
 
 use super::Finding;
-use super::loader::glob;
 use super::node::Node;
 
 const CNI_CONFIGS: [&str; 3] = ["/etc/cni/net.d/*.conf", "/etc/cni/net.d/*.conflist", "/etc/cni/net.d/*.json"];
@@ -21,7 +20,7 @@ const ISCSI_NAME: &str = "/etc/iscsi/initiatorname.iscsi";
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let tree = node.tree;
     let cause = "containerd uses it until the pod network writes its own, so pods on a new node get the wrong network";
-    let configs = CNI_CONFIGS.iter().flat_map(|pattern| glob(tree, pattern));
+    let configs = CNI_CONFIGS.iter().flat_map(|pattern| tree.glob(pattern));
     let mut findings: Vec<Finding> = configs.map(|path| Finding::new("leftover-cni-config", path, cause)).collect();
 
     let script =
@@ -29,7 +28,7 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let entrypoint = script.map(|path| tree.read_text(path)).transpose()?.flatten().unwrap_or_default();
     for (pattern, what) in IDENTITIES {
         // kind's own images hold a machine id, which their entrypoint replaces.
-        let baked = glob(tree, pattern).into_iter().filter(|path| !entrypoint.contains(path));
+        let baked = tree.glob(pattern).into_iter().filter(|path| !entrypoint.contains(path));
         for path in baked.filter(|path| tree.entry(path).is_some_and(|entry| entry.as_file().is_some())) {
             if !matches!(tree.read_text(path)?.unwrap_or_default().trim(), "" | "uninitialized") {
                 findings.push(Finding::new(

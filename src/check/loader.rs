@@ -9,8 +9,8 @@ use super::Finding;
 use super::elf::Facts;
 use crate::digest::Blob;
 use crate::platform::Platform;
-use crate::text;
 use crate::tree::{File, Tree, path};
+use crate::{debian, text};
 
 /// What Docker, containerd and systemd use when an image sets none.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -31,7 +31,10 @@ impl<'a> Loader<'a> {
         let variable = |prefix: &str| environment.iter().rev().find_map(|entry| entry.strip_prefix(prefix));
         let split = |list: &str| list.split(':').map(str::to_owned).collect::<Vec<_>>();
         let mut library_directories = variable("LD_LIBRARY_PATH=").map(split).unwrap_or_default();
-        library_directories.extend(configured_directories(tree)?);
+        library_directories.extend(debian::library_directories(tree)?);
+        for musl_paths in tree.glob("/etc/ld-musl-*.path") {
+            library_directories.extend(tree.read_text(musl_paths)?.unwrap_or_default().lines().flat_map(split));
+        }
         for root in ["/lib", "/usr/lib"] {
             let multiarch =
                 tree.children(root).map(|(path, _)| path).filter(|path| path::name(path).contains("-linux-"));
@@ -172,36 +175,6 @@ pub fn wrong_architecture(path: &str, machine: u16, platform: Platform) -> Findi
     let found =
         Platform::of_elf_machine(machine).map_or(format!("ELF machine {machine}"), |other| other.arch().to_owned());
     Finding::new("wrong-architecture", path, format!("it is built for {found}, not {}", platform.arch()))
-}
-
-/// The files that a path with at most one `*`, in its last part, stands for.
-pub fn glob<'a>(tree: &'a Tree, pattern: &str) -> Vec<&'a str> {
-    let wanted = path::name(pattern);
-    let matches = |name: &str| match wanted.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => name == wanted,
-    };
-    let paths = tree.children(path::parent(pattern)).map(|(path, _)| path);
-    paths.filter(|path| matches(path::name(path)) && tree.file(path).is_some()).collect()
-}
-
-fn configured_directories(tree: &Tree) -> Result<Vec<String>> {
-    let (mut directories, mut seen) = (Vec::new(), BTreeSet::new());
-    let mut pending = [glob(tree, "/etc/ld.so.conf"), glob(tree, "/etc/ld-musl-*.path")].concat();
-    while let Some(file) = pending.pop() {
-        if !seen.insert(file) {
-            continue;
-        }
-        for line in tree.read_text(file)?.unwrap_or_default().lines() {
-            let line = line.split('#').next().unwrap_or_default().trim();
-            match line.strip_prefix("include ").map(str::trim) {
-                Some(pattern) if pattern.starts_with('/') => pending.extend(glob(tree, pattern)),
-                Some(pattern) => pending.extend(glob(tree, &path::join(path::parent(file), pattern))),
-                None => directories.extend(line.split(':').filter(|part| part.starts_with('/')).map(str::to_owned)),
-            }
-        }
-    }
-    Ok(directories)
 }
 
 fn search_path(file: &str, directories: &[String]) -> Vec<String> {

@@ -34,8 +34,6 @@ use crate::platform::Platform;
 use crate::tree::Tree;
 use crate::{debian, parallel};
 
-const WAITING_PACKAGES: &str = "/usr/share/nodesmith/packages";
-
 /// One platform of an image.
 pub struct Subject<'a> {
     pub platform: Platform,
@@ -51,7 +49,7 @@ pub fn run(subject: &Subject) -> Result<Vec<Finding>> {
 
 /// Like [`run`], and also what a cluster's configuration would break. If `strict`, the recipe allows nothing.
 pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -> Result<Vec<Finding>> {
-    let mut findings: Vec<Finding> = (subject.tree.children(WAITING_PACKAGES))
+    let mut findings: Vec<Finding> = (subject.tree.children(debian::WAITING_PACKAGES))
         .filter(|(path, _)| path.ends_with(".deb"))
         .map(|(path, _)| {
             let cause = "the package's scripts are not modelled, so dpkg installs it on each node's first boot";

@@ -16,7 +16,7 @@ use crate::{parallel, preloaded, text};
 /// Where `kind build node-image` leaves the names of its images.
 const CONTAINERD_DATABASE: &str = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";
 /// Results are remembered under this name, so it changes with the rules that `inspect` applies.
-const MEMO: &str = concat!("preload-findings2-", env!("CARGO_PKG_VERSION"));
+const MEMO: &str = concat!("preload-findings3-", env!("CARGO_PKG_VERSION"));
 
 /// An image that the node would otherwise pull.
 pub struct Need {
@@ -130,14 +130,6 @@ fn check_image(directory: &str, image: &Image, platform: Platform) -> Result<Vec
             }
             Err(error) => return Err(error),
         };
-        if variant.config.platform.known() != Some(platform) {
-            let cause = format!(
-                "it is listed as {}, but its config says {}",
-                platform.arch(),
-                variant.config.platform.architecture
-            );
-            return Ok(vec![Finding::new("wrong-architecture", &label, cause).with_fix(OTHER_SOURCE)]);
-        }
         variant.manifest.layers.iter().try_for_each(|layer| image.blob(layer).map(drop))?;
         let key = (variant.descriptor.digest, platform, name);
         let found: Vec<Finding> =
@@ -161,6 +153,12 @@ fn inspect(image: &Image, variant: &Variant, platform: Platform, name: Option<&R
     let loader = Loader::new(&tree, platform, &container.env)?;
     let mut findings = Vec::new();
 
+    if variant.config.platform.known() != Some(platform) {
+        // Some of upstream's images say amd64 on every platform and run all the same, so the programs decide.
+        // https://github.com/kubernetes/kubernetes/issues/104085
+        let cause = format!("it says {}, but the index says {}", variant.config.platform.architecture, platform.arch());
+        findings.push(Finding::new("wrong-architecture", "the config", cause).with_fix(OTHER_SOURCE).warning_if(true));
+    }
     if let Some(first) = container.entrypoint.iter().chain(&container.cmd).next() {
         let is_relative = first.contains('/') && !first.starts_with('/');
         let command = if is_relative { path::join(&container.working_dir, first) } else { first.clone() };

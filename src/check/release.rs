@@ -18,7 +18,7 @@ impl Release {
 }
 
 /// The dotted numbers that a version starts with, after any `v`.
-pub fn numbers(version: &str) -> Vec<u32> {
+fn numbers(version: &str) -> Vec<u32> {
     let bare = version.strip_prefix('v').unwrap_or(version);
     let dotted = bare.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next().unwrap_or_default();
     dotted.split('.').map_while(|number| number.parse().ok()).collect()

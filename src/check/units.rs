@@ -5,13 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::Finding;
-use super::loader::glob;
 use super::node::Node;
+use crate::debian::{UNIT_DIRECTORIES, is_masked, unit_file};
 use crate::tree::{Tree, path};
 
-/// In the order in which systemd prefers them.
-const UNIT_DIRECTORIES: [&str; 4] =
-    ["/etc/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
 /// What a running node fills.
 const MADE_AT_RUN_TIME: [&str; 3] = ["/run/", "/tmp/", "/var/"];
@@ -32,8 +29,8 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
         let wanted_by_package =
             tree.entry(&format!("/usr/lib/systemd/system/multi-user.target.wants/{unit}")).is_some();
         let state = match unit_file(tree, unit) {
+            _ if is_masked(tree, unit) => "masked",
             None => "missing",
-            Some(file) if is_masked(tree, &file) => "masked",
             Some(_) if !enabled.contains_key(unit) && !wanted_by_package => "not enabled",
             Some(_) => continue,
         };
@@ -46,7 +43,7 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     }
     for (unit, link) in enabled {
         match unit_file(tree, unit) {
-            Some(file) if is_masked(tree, &file) => {}
+            _ if is_masked(tree, unit) => {}
             Some(file) => findings.extend(missing_files(node, &read_settings(tree, unit, &file)?)?),
             None if tree.exists(link) => findings.extend(missing_files(node, &read_settings(tree, unit, link)?)?),
             None => findings
@@ -56,21 +53,9 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn unit_file(tree: &Tree, unit: &str) -> Option<String> {
-    let template =
-        unit.split_once('@').zip(unit.rsplit_once('.')).map(|((name, _), (_, kind))| format!("{name}@.{kind}"));
-    let names = [Some(unit.to_owned()), template].into_iter().flatten();
-    let mut candidates = names.flat_map(|name| UNIT_DIRECTORIES.map(|directory| path::join(directory, &name)));
-    candidates.find(|file| tree.exists(file) || is_masked(tree, file))
-}
-
-fn is_masked(tree: &Tree, file: &str) -> bool {
-    tree.resolve(file).as_deref() == Some("/dev/null")
-}
-
 fn read_settings(tree: &Tree, unit: &str, file: &str) -> Result<Settings> {
     let drop_ins =
-        UNIT_DIRECTORIES.iter().rev().flat_map(|directory| glob(tree, &format!("{directory}/{unit}.d/*.conf")));
+        UNIT_DIRECTORIES.iter().rev().flat_map(|directory| tree.glob(&format!("{directory}/{unit}.d/*.conf")));
     let by_name: BTreeMap<&str, &str> = drop_ins.map(|drop_in| (path::name(drop_in), drop_in)).collect();
     let mut settings = Settings::new();
     for file in [file].into_iter().chain(by_name.into_values()) {

@@ -8,7 +8,8 @@ use super::elf::Facts;
 use super::knowledge::{KNOWN_BAD, Releases};
 use super::loader::find_on_default_path;
 use super::node::{Declared, Node, VERSION_FILE, kind_version};
-use super::{Finding, Release, release};
+use super::{Finding, Release};
+use crate::recipe::{Version, tags};
 use crate::text;
 use crate::tree::Tree;
 
@@ -21,8 +22,6 @@ pub const COMPONENTS: [(&str, &[&str]); 4] = [
 ];
 const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
 const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
-/// kind never ran an older Kubernetes, so a lower number in a tag is the publisher's own version.
-const FIRST_MINOR: u32 = 11;
 
 /// A program, and the releases that it says it is. Nearly always that is one, or none.
 struct Stamped {
@@ -116,11 +115,12 @@ fn shims(tree: &Tree) -> Result<Vec<Finding>> {
 }
 
 fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
-    let Some(release) = kind_version(node.tree)?.as_deref().and_then(Release::parse) else {
+    let Some(version) = kind_version(node.tree)?.and_then(|written| written.parse::<Version>().ok()) else {
         let cause = "it is missing or holds no version, and kind reads the Kubernetes version from it";
         let fix = "leave the file to the builder, which writes kubernetes.version into it";
         return Ok(vec![Finding::new("version-mismatch", VERSION_FILE, cause).with_fix(fix)]);
     };
+    let release = Release(version.major, version.minor, version.patch);
     let mut findings = Vec::new();
     let in_recipe = node.declared.versions.get("kubernetes");
     if let Some(declared) = in_recipe.filter(|declared| Release::parse(declared) != Some(release)) {
@@ -130,22 +130,14 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
             format!("it says {release}, but the recipe says {declared}"),
         ));
     }
-    for tag in tags.iter().filter(|tag| contradicts(tag, release)) {
+    for tag in tags.iter().filter(|tag| tags::contradicts(tag, &version)) {
         findings.push(Finding::new(
             "tag-mismatch",
             VERSION_FILE,
-            format!("it says {release}, but the image's tag is {tag}"),
+            format!("it says {version}, but the image's tag is {tag}"),
         ));
     }
     Ok(findings)
-}
-
-fn contradicts(tag: &str, Release(major, minor, patch): Release) -> bool {
-    match release::numbers(tag)[..] {
-        [1, tagged] if tagged >= FIRST_MINOR => (1, tagged) != (major, minor),
-        [1, tagged, tagged_patch] if tagged >= FIRST_MINOR => (1, tagged, tagged_patch) != (major, minor, patch),
-        _ => false,
-    }
 }
 
 fn known_bad(node: &Node) -> Result<Vec<Finding>> {
@@ -163,21 +155,4 @@ fn known_bad(node: &Node) -> Result<Vec<Finding>> {
         Finding { severity: bad.severity, ..finding.with_fix(&bad.fix) }
     });
     Ok(findings.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_tag_like_a_kubernetes_version_can_be_wrong() {
-        for tag in
-            ["v1.33.4", "1.33.4-acme", "v1.33", "v1.33-acme.2", "v1.33.4_build", "latest", "v1", "v1.0.0", "2026.12.1"]
-        {
-            assert!(!contradicts(tag, Release(1, 33, 4)), "{tag}");
-        }
-        for tag in ["v1.33.40", "1.34.4-acme", "v1.34", "v1.32-acme"] {
-            assert!(contradicts(tag, Release(1, 33, 4)), "{tag}");
-        }
-    }
 }

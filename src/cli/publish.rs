@@ -16,8 +16,8 @@ use crate::progress::Progress;
 use crate::recipe::{Release, Version, tags};
 use crate::registry::Destination;
 use crate::release::file::{Facts, ReleaseFile};
+use crate::release::inventory;
 use crate::release::publish::{self, Candidate, Plan};
-use crate::release::{inventory, pin};
 use crate::text;
 
 /// Build recipes or take finished images, push them, and print each repository:tag@digest
@@ -159,7 +159,8 @@ fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn F
     let all_tags = [&tags[..], &moving_tags].concat();
     if let Source::Image(written) = source {
         run_checks(context, &image, &all_tags, &args.allow).with_context(|| format!("cannot publish {written}"))?;
-    } else if overridden && all_tags.iter().any(|tag| kubernetes.as_ref().is_some_and(|it| pin::contradicts(tag, it))) {
+    } else if overridden && all_tags.iter().any(|tag| kubernetes.as_ref().is_some_and(|it| tags::contradicts(tag, it)))
+    {
         // The build's checks saw only the recipe's tags.
         run_checks(context, &image, &all_tags, &args.allow).context("cannot publish under these tags")?;
     }

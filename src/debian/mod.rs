@@ -24,10 +24,12 @@ mod waiting;
 
 pub use self::archive::{Catalog, Package, Repository};
 pub use self::configure::{
-    configure, enable_unit, mask_unit, refresh_loader_cache, select_alternative, trust, unpack_bare,
+    UNIT_DIRECTORIES, configure, enable_unit, is_masked, library_directories, mask_unit, refresh_loader_cache,
+    select_alternative, trust, unit_file, unpack_bare,
 };
 pub use self::database::{Installed, installed, os_release, suite_of};
 pub use self::deb::{Deb, open};
 pub use self::remove::remove;
 pub use self::resolve::Request;
 pub use self::unpack::{unpack, with_deferred};
+pub use self::waiting::DIRECTORY as WAITING_PACKAGES;

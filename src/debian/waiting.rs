@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::deb::Deb;
 use crate::tree::{Entry, File, Tree};
 
-const DIRECTORY: &str = "/usr/share/nodesmith/packages";
+pub const DIRECTORY: &str = "/usr/share/nodesmith/packages";
 
 /// Without a version, so that a newer package replaces an older one.
 fn path(name: &str) -> String {

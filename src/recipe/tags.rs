@@ -1,6 +1,9 @@
-//! Tag templates.
+//! Tag templates, and what a tag says about its image.
+
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use regex::Regex;
 
 use super::Version;
 use crate::digest::Digest;
@@ -18,4 +21,58 @@ pub fn expand(template: &str, kubernetes: Option<&Version>, digest: &Digest) -> 
 
 pub fn check(template: &str) -> Result<()> {
     expand(template, Some(&"v1.0.0".parse()?), &Digest::of(b"")).map(drop)
+}
+
+/// Whether a tag names another Kubernetes version.
+pub fn contradicts(tag: &str, version: &Version) -> bool {
+    Claim::of(tag).is_some_and(|claim| !claim.allows(version))
+}
+
+/// The Kubernetes version that a tag names, as exactly as it does.
+pub struct Claim {
+    minor: u32,
+    patch: Option<u32>,
+    pre: String,
+}
+
+impl Claim {
+    pub fn of(tag: &str) -> Option<Self> {
+        static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            Regex::new(r"(?-u)(?:^v?|[-_]v)1\.(\d\d+)(?:\.(\d+)(?:-((?:alpha|beta|rc)\.\d+))?)?").ok()
+        });
+        let found = PATTERN.as_ref()?.captures(tag)?;
+        let part = |at: usize| found.get(at).map(|part| part.as_str());
+        let patch = part(2).and_then(|patch| patch.parse().ok());
+        Some(Self { minor: part(1)?.parse().ok()?, patch, pre: part(3).unwrap_or_default().to_owned() })
+    }
+
+    pub fn allows(&self, version: &Version) -> bool {
+        // A CI build goes on after its pre-release, as in `alpha.1.42`.
+        let pre = version.pre.split('.').take(2).collect::<Vec<_>>().join(".");
+        // Any other suffix is a vendor's name for the release itself.
+        let pre = if ["alpha.", "beta.", "rc."].iter().any(|stage| pre.starts_with(stage)) { pre.as_str() } else { "" };
+        (version.major, version.minor) == (1, self.minor)
+            && self.patch.is_none_or(|patch| patch == version.patch && pre == self.pre)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_claims_only_what_it_says() {
+        for (tag, version, allowed) in [
+            ("v1.35.4-acme", "v1.35.4", true),
+            ("v1.35.4-acme.1", "v1.35.4-acme.1", true),
+            ("1.35.4", "v1.35.40", false),
+            ("acme-v1.35", "v1.35.9", true),
+            ("v1.35", "v1.34.0", false),
+            ("v1.36.0", "v1.36.0-rc.1", false),
+            ("v1.36.0-alpha.1.42_abc", "v1.36.0-alpha.1.42+abc", true),
+        ] {
+            assert_eq!(Claim::of(tag).unwrap().allows(&version.parse().unwrap()), allowed, "{tag}");
+        }
+        assert!(["latest", "v1.2.0", "20261.35"].iter().all(|tag| Claim::of(tag).is_none()));
+    }
 }

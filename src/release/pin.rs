@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use regex::Regex;
 use serde::Serialize;
 
 use super::file::ReleaseFile;
@@ -14,6 +13,7 @@ use crate::digest::Digest;
 use crate::error::bad_input;
 use crate::image::{Reference, Repository};
 use crate::recipe::Version;
+use crate::recipe::tags::Claim;
 use crate::registry::Registries;
 use crate::{files, parallel, text};
 
@@ -179,53 +179,4 @@ fn revision(path: &Path, text: &[u8], mentions: Vec<Mention>, verdicts: &BTreeMa
     }
     let content = (copied > 0).then(|| [&content, &text[copied..]].concat());
     Revision { path: path.to_owned(), content, findings }
-}
-
-/// Whether a tag names another Kubernetes version.
-pub fn contradicts(tag: &str, version: &Version) -> bool {
-    Claim::of(tag).is_some_and(|claim| !claim.allows(version))
-}
-
-/// The Kubernetes version that a tag names, as exactly as it does.
-struct Claim {
-    minor: u32,
-    patch: Option<u32>,
-    pre: String,
-}
-
-impl Claim {
-    fn of(tag: &str) -> Option<Self> {
-        let pattern = Regex::new(r"(?:^v?|[-_]v)1\.(\d\d+)(?:\.(\d+)(?:-((?:alpha|beta|rc)\.\d+))?)?").ok()?;
-        let found = pattern.captures(tag)?;
-        let part = |at: usize| found.get(at).map(|part| part.as_str());
-        let patch = part(2).and_then(|patch| patch.parse().ok());
-        Some(Self { minor: part(1)?.parse().ok()?, patch, pre: part(3).unwrap_or_default().to_owned() })
-    }
-
-    fn allows(&self, version: &Version) -> bool {
-        // A CI build goes on after its pre-release, as in `alpha.1.42`.
-        let pre = version.pre.split('.').take(2).collect::<Vec<_>>().join(".");
-        (version.major, version.minor) == (1, self.minor)
-            && self.patch.is_none_or(|patch| patch == version.patch && pre == self.pre)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tag_claims_only_what_it_says() {
-        for (tag, version, allowed) in [
-            ("v1.35.4-acme", "v1.35.4", true),
-            ("1.35.4", "v1.35.40", false),
-            ("acme-v1.35", "v1.35.9", true),
-            ("v1.35", "v1.34.0", false),
-            ("v1.36.0", "v1.36.0-rc.1", false),
-            ("v1.36.0-alpha.1.42_abc", "v1.36.0-alpha.1.42+abc", true),
-        ] {
-            assert_eq!(Claim::of(tag).unwrap().allows(&version.parse().unwrap()), allowed, "{tag}");
-        }
-        assert!(["latest", "v1.2.0", "20261.35"].iter().all(|tag| Claim::of(tag).is_none()));
-    }
 }

@@ -64,6 +64,17 @@ impl Tree {
         self.below(directory).filter(move |(path, _)| Some(path::parent(path)) == real.as_deref())
     }
 
+    /// The files that a path with at most one `*`, in its last part, stands for.
+    pub fn glob(&self, pattern: &str) -> Vec<&str> {
+        let wanted = path::name(pattern);
+        let matches = |name: &str| match wanted.split_once('*') {
+            Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => name == wanted,
+        };
+        let paths = self.children(path::parent(pattern)).map(|(path, _)| path);
+        paths.filter(|path| matches(path::name(path)) && self.file(path).is_some()).collect()
+    }
+
     fn below_real(&self, directory: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
         let prefix: Arc<str> = path::join(directory, "").into();
         let from_prefix = self.entries.range(Arc::clone(&prefix)..).map(|(path, entry)| (&**path, &**entry));

@@ -124,8 +124,10 @@ cases! {
             + &file(p, "/usr/local/bin/containerd-shim-runc-v2", stamped("1.7.24~ds1"));
     a_handler_without_its_shim: error "missing-runtime", "containerd-shim-runsc-v1",
         |_| "containerd.runtimes.gvisor.type = \"io.containerd.runsc.v1\"".into();
-    a_handler_without_its_runtime: error "missing-runtime", "/usr/bin/crun",
-        |_| "containerd.runtimes.crun.binary = \"/usr/bin/crun\"".into();
+    a_handler_without_its_runtime: error "missing-runtime", "/usr/bin/youki",
+        |_| "containerd.runtimes.youki.binary = \"/usr/bin/youki\"".into();
+    a_crun_without_dbus: error "missing-runtime", "add dbus",
+        |_| "base.packages = [\"crun\"]\ncontainerd.runtimes.crun.binary = \"/usr/bin/crun\"".into();
     a_kubelet_of_another_version: error "version-mismatch", "1.34.8", |p| file(p, "/usr/bin/kubelet", stamped("v1.34.8"));
     a_runc_of_another_version: error "version-mismatch", "the recipe says 1.3.6",
         |p| file(p, "/usr/local/sbin/runc", stamped("1.4.3"));

@@ -81,13 +81,13 @@ fn common_configurations_pass() {
     let project = built("");
     let rest = r#"
 - |-
-  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.crun]
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.youki]
     runtime_type = "io.containerd.runc.v2"
-    options = { BinaryName = "/opt/crun/crun", SystemdCgroup = true }
+    options = { BinaryName = "/opt/youki/youki", SystemdCgroup = true }
 nodes:
 - role: control-plane
   extraMounts:
-  - {hostPath: /opt/crun, containerPath: /opt/crun}
+  - {hostPath: /opt/youki, containerPath: /opt/youki}
   - {hostPath: /dev/kvm, containerPath: /dev/kvm}
   - {hostPath: /run/containerd, containerPath: /host/run/containerd}
 - role: worker

@@ -28,7 +28,7 @@ struct Library {
 /// Does nothing in a tree without glibc's configuration.
 pub fn refresh_loader_cache(tree: &mut Tree) -> Result<()> {
     let mut libraries = Vec::new();
-    for directory in directories(tree)? {
+    for directory in library_directories(tree)? {
         for (name, (file, loader)) in libraries_in(tree, &directory)? {
             let path = path::join(&directory, &name);
             if tree.entry(&path).is_none() {
@@ -43,18 +43,13 @@ pub fn refresh_loader_cache(tree: &mut Tree) -> Result<()> {
 }
 
 /// The directories to search, each under the first of its names.
-fn directories(tree: &Tree) -> Result<Vec<String>> {
+pub fn library_directories(tree: &Tree) -> Result<Vec<String>> {
     let mut named = Vec::new();
     for line in database::lines(tree, CONFIGURATION)? {
         match line.strip_prefix("include").map(str::trim) {
             Some(pattern) => {
                 let pattern = if pattern.starts_with('/') { pattern.to_owned() } else { path::join("/etc", pattern) };
-                let is_included = |name: &str| match path::name(&pattern).split_once('*') {
-                    Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-                    None => name == path::name(&pattern),
-                };
-                for (file, _) in tree.children(path::parent(&pattern)).filter(|(file, _)| is_included(path::name(file)))
-                {
+                for file in tree.glob(&pattern) {
                     named.extend(database::lines(tree, file)?);
                 }
             }

@@ -9,7 +9,9 @@ use crate::text;
 use crate::tree::{Kind, Tree, path};
 
 const LOCAL: &str = "/etc/systemd/system";
-const SEARCHED: [&str; 4] = [LOCAL, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+/// In the order in which systemd prefers them.
+pub const UNIT_DIRECTORIES: [&str; 4] =
+    [LOCAL, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 const HELPER_STATE: &str = "/var/lib/systemd/deb-systemd-helper-enabled";
 
 /// Enables a unit by its `[Install]` section, and unmasks it. The unit may be in a package that waits for first boot.
@@ -20,7 +22,8 @@ pub fn enable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
     }
     let whole = if unit_file(tree, unit).is_some() { tree.clone() } else { crate::debian::with_deferred(tree)? };
     if unit_file(&whole, unit).is_none() {
-        let known = SEARCHED.iter().flat_map(|directory| whole.children(directory)).map(|(path, _)| path::name(path));
+        let known =
+            UNIT_DIRECTORIES.iter().flat_map(|directory| whole.children(directory)).map(|(path, _)| path::name(path));
         let advice = text::closest(unit, known)
             .map_or("add its package, or its file with [[files]]".to_owned(), |near| format!("did you mean `{near}`?"));
         bail!("cannot enable {unit}: the image has no such unit; {advice}");
@@ -78,16 +81,16 @@ fn is_unit_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || ":-_.\\@".contains(c))
 }
 
-fn is_masked(tree: &Tree, unit: &str) -> bool {
+pub fn is_masked(tree: &Tree, unit: &str) -> bool {
     tree.entry(&path::join(LOCAL, unit))
         .is_some_and(|entry| matches!(&entry.kind, Kind::Symlink(to) if to == "/dev/null"))
 }
 
 /// The file of a unit, or of its template.
-fn unit_file(tree: &Tree, unit: &str) -> Option<String> {
+pub fn unit_file(tree: &Tree, unit: &str) -> Option<String> {
     let template = unit.split_once('@').and_then(|(stem, rest)| Some(format!("{stem}@.{}", rest.rsplit_once('.')?.1)));
     let names = [Some(unit), template.as_deref()].into_iter().flatten();
-    let mut paths = names.flat_map(|name| SEARCHED.map(|directory| path::join(directory, name)));
+    let mut paths = names.flat_map(|name| UNIT_DIRECTORIES.map(|directory| path::join(directory, name)));
     tree.resolve(&paths.find(|path| tree.file(path).is_some())?)
 }
 

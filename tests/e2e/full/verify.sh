@@ -20,8 +20,14 @@ breaks() {
   printf '%s\n' "$parent" "$2" >broken.toml
   exits 1 "^error: $1: " nodesmith build broken.toml
   printf '%s\n' "$parent" "check.allow = ['$1']" "$2" >broken.toml
-  nodesmith --quiet build broken.toml --archive broken.tar
-  finds error "$1" archive:broken.tar --strict
+  # A layout is quicker to rewrite, but has no tag.
+  if [[ $1 == tag-mismatch ]]; then
+    nodesmith --quiet build broken.toml --archive broken.tar
+    finds error "$1" archive:broken.tar --strict
+  else
+    nodesmith --quiet build broken.toml --out broken
+    finds error "$1" oci:broken --strict
+  fi
 }
 
 rule() {
@@ -65,14 +71,15 @@ file_rules() {
   rule version-mismatch "$(text /kind/version v1.33.3)"
   rule tag-mismatch "image.tags = ['v1.34.0']"
   rule containerd-config "$CRI.containerd.snapshotter = 'stargz'"
-  sed 's/^version = 2/version = 3/' "$PROJECT/base/containerd.toml" >version-3.toml
+  printf '%s\n' 'version = 3' "plugins.'io.containerd.cri.v1.images'.pinned_images.sandbox = 'registry.k8s.io/pause:3.10'" \
+    "plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options.SystemdCgroup = true" >version-3.toml
   rule containerd-config-version "$(file /etc/containerd/config.toml version-3.toml)"
   rule cri-disabled "containerd.config.disabled_plugins = ['io.containerd.grpc.v1.cri']"
   rule cgroup-driver "$CRI.containerd.runtimes.runc.options.SystemdCgroup = false"
   rule missing-pause "remove.preload = ['registry.k8s.io/pause']"
   rule mirrors-with-config-path "$CRI.registry = { config_path = '/etc/hosts.d', mirrors.'docker.io'.endpoint = ['https://example.test'] }"
   rule missing-image "remove.preload = ['registry.k8s.io/etcd']"
-  rule damaged-preload "remove.paths = ['/usr/share/nodesmith/preload/10-pause/blobs']"
+  rule damaged-preload "$(text /usr/share/nodesmith/preload/50-cut-short/index.json '{"schemaVersion": 2, "manif')"
   rule bad-manifest "$(text /kind/manifests/default-storage.yaml '# nothing')"
   rule leftover-cni-config "$(text /etc/cni/net.d/100-crio-bridge.conflist '{"name": "crio"}')"
   rule missing-cni-plugin "cni.plugins = ['host-local', 'loopback', 'portmap']"
@@ -120,7 +127,7 @@ online() {
 
   check "the distro image is clean, with every rule checked" \
     prints 'errors: 0, warnings: 0, unchecked: 0' nodesmith verify "oci:$SCRATCH/distro/image"
-  check "so is a base image" prints 'errors: 0, warnings: 0, unchecked: 0' nodesmith verify "archive:$SCRATCH/kind-build/base.tar"
+  check "a base image is spared the rules about Kubernetes" prints 'errors: 0, warnings: 0' nodesmith verify "archive:$SCRATCH/kind-build/base.tar"
   check missing-crictl finds warning missing-crictl "oci:$SCRATCH/distro/image" --strict
   check unmodelled-package waits_for_first_boot
   check platform-mismatch mislabelled
@@ -134,7 +141,7 @@ online() {
   cluster_rule host-containerd-socket "nodes: [{extraMounts: [{hostPath: /run/containerd, containerPath: /run/containerd}]}]"
   cluster_rule host-dev "nodes: [{extraMounts: [{hostPath: /dev, containerPath: /dev}]}]"
   check "every rule has a case" every_rule_is_covered
-  rm -rf broken.tar damaged mislabelled waiting
+  rm -rf broken broken.tar damaged mislabelled waiting
 }
 
 offline() {
