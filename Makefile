@@ -17,6 +17,7 @@ lint:
 # Runs each target whose name holds FUZZ for FUZZ_SECONDS (5) from FUZZ_SEED (1). The debug build traps overflow.
 FUZZ ?= fuzz_
 fuzz:
+	cargo test --locked --lib --no-run
 	ulimit -d 2000000; cargo test --locked --lib -- --ignored --nocapture --test-threads=1 '$(FUZZ)'
 
 e2e: release
