@@ -84,7 +84,6 @@ fn show(image: &Image, variant: &Variant) -> Result<Shown> {
 }
 
 fn describe(Shown { platform, digest, size, inventory, layers }: &Shown) -> String {
-    let short = |digest: &Digest| digest.hex().chars().take(12).collect::<String>();
     let facts = [
         ("Digest", Some(digest.to_string())),
         ("Size", Some(text::size(*size))),
@@ -99,8 +98,8 @@ fn describe(Shown { platform, digest, size, inventory, layers }: &Shown) -> Stri
     let components = (inventory.components.iter())
         .map(|it| [it.name.clone(), it.version.clone().unwrap_or_default(), it.source.clone().unwrap_or_default()]);
     let preloads = (inventory.preloads.iter())
-        .map(|it| [it.name.to_string(), short(&it.digest), it.size.map(text::size).unwrap_or_default()]);
-    let layers = layers.iter().map(|it| [it.name.chars().take(48).collect(), short(&it.digest), text::size(it.size)]);
+        .map(|it| [it.name.to_string(), it.digest.short(), it.size.map(text::size).unwrap_or_default()]);
+    let layers = layers.iter().map(|it| [it.name.chars().take(48).collect(), it.digest.short(), text::size(it.size)]);
     [
         table(["Platform", platform], facts),
         table(["COMPONENT", "VERSION", "SOURCE"], components),

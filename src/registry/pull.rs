@@ -125,7 +125,7 @@ impl Remote {
                 _ => successful(response),
             }
         };
-        let name = format!("{} of {}", digest.hex().get(..12).unwrap_or_default(), self.name);
+        let name = format!("{} of {}", digest.short(), self.name);
         client.fetcher.download_with(&name, &digest.into(), &client.repository.to_string(), get)
     }
 }

@@ -146,7 +146,7 @@ impl Destination {
                 locked(&self.transfers).mounted_blobs += 1;
             } else {
                 fetch()?;
-                let short = blob.digest.hex().chars().take(12).collect::<String>();
+                let short = blob.digest.short();
                 client.upload(blob, &format!("Uploading {short} to {}", client.repository))?;
                 let mut transfers = locked(&self.transfers);
                 transfers.uploaded_blobs += 1;

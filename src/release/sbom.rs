@@ -149,7 +149,7 @@ fn encoded(text: &str) -> String {
 
 /// An id may hold only letters, digits, `.` and `-`, so a hash keeps `libstdc++` apart from `libstdc--`.
 fn id(kind: &str, name: &str, detail: &str) -> String {
-    let hash: String = Digest::of(format!("{name} {detail}").as_bytes()).hex().chars().take(8).collect();
+    let hash = Digest::of(format!("{name} {detail}").as_bytes()).short();
     format!("SPDXRef-{kind}-{}-{hash}", name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-"))
 }
 
