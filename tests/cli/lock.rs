@@ -209,13 +209,10 @@ fn bad_input_is_named_and_leaves_the_lock_as_it_was() {
 }
 
 #[test]
-fn a_source_directory_that_holds_the_lock_itself_is_refused_or_settles() {
+fn a_source_directory_that_holds_the_lock_itself_settles() {
     let project = Project::base("files = [{ path = '/opt/project', source.path = '.' }]");
-    let first = project.run("build");
-    match first.status {
-        Some(0) => assert_eq!(project.run("build --locked").digest(), first.digest()),
-        _ => assert_contains(&first.stderr, &["lock"]),
-    }
+    let digest = project.run("build").digest();
+    assert_eq!(project.run("build --locked").digest(), digest);
 }
 
 #[test]
