@@ -4,6 +4,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+const LARGEST: usize = 1 << 17;
+const DEEPEST: usize = 64;
+
 /// A merge patch (RFC 7386) without nulls, which TOML lacks: tables merge, and all else replaces.
 pub fn merge(target: &mut Value, patch: Value) {
     match (target, patch) {
@@ -28,6 +31,7 @@ pub struct Operation {
 impl Operation {
     pub fn apply(self, target: &mut Value) -> Result<()> {
         let Self { op, path, from, value } = self;
+        ensure!(is_moderate(target), "the patched file is past the limit of {} KiB or {DEEPEST} levels", LARGEST >> 10);
         let apply = || match op.as_str() {
             "add" => add(target, &path, value),
             "remove" => remove(target, &path).map(drop),
@@ -44,6 +48,26 @@ impl Operation {
         };
         apply().with_context(|| format!("cannot {op} {path}"))
     }
+}
+
+/// Each step can double a document's size or its depth.
+fn is_moderate(document: &Value) -> bool {
+    let (mut size, mut pending) = (0, vec![(document, 0)]);
+    while let Some((value, depth)) = pending.pop() {
+        match value {
+            Value::Object(table) => {
+                size += table.keys().map(String::len).sum::<usize>();
+                pending.extend(table.values().map(|inner| (inner, depth + 1)));
+            }
+            Value::Array(list) => pending.extend(list.iter().map(|inner| (inner, depth + 1))),
+            other => size += other.as_str().map_or(0, str::len),
+        }
+        size += 2;
+        if size > LARGEST || depth > DEEPEST {
+            return false;
+        }
+    }
+    true
 }
 
 fn add(target: &mut Value, pointer: &str, value: Value) -> Result<()> {
@@ -109,6 +133,17 @@ mod tests {
             ("add", "x"),
         ] {
             assert_eq!(patched(json!({ "op": op, "path": path, "value": 1 })), None, "{op} {path}");
+        }
+    }
+
+    #[test]
+    fn refuses_to_copy_without_end() {
+        for (path, steps) in [("/a/-", 20), ("/a/0/0", 100)] {
+            let mut target = json!({ "a": [{}] });
+            let step =
+                || serde_json::from_value::<Operation>(json!({"op": "copy", "from": "/a", "path": path})).unwrap();
+            let error = (0..steps).find_map(|_| step().apply(&mut target).err()).unwrap();
+            assert!(error.to_string().contains("past the limit"), "{error}");
         }
     }
 }

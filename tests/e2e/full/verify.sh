@@ -147,6 +147,7 @@ online() {
 offline() {
   local image
   image=$(kind_built_image)
+  # The version is that of ctr, which is a script in this base.
   check "an image from kind build node-image has no error, and its images are unchecked" \
-    finds unchecked 'missing-image missing-pause' "docker:$image"
+    finds unchecked 'missing-image missing-pause version-mismatch' "docker:$image"
 }
