@@ -5,7 +5,7 @@ use crate::debian::*;
 use crate::store::Store;
 use crate::tree::Tree;
 
-pub const CERTIFICATE: &str = include_str!("certificate.pem");
+const CERTIFICATE: &str = include_str!("certificate.pem");
 /// From `openssl x509 -subject_hash`. The subject has capitals, double spaces and a letter outside ASCII.
 const SUBJECT_HASH: &str = "c171b55f";
 

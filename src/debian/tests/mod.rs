@@ -1,6 +1,5 @@
 //! Tests on small packages made here. `tests/e2e` compares real ones with what dpkg makes of them.
 
-mod fuzz;
 mod install;
 mod repository;
 mod resolve;

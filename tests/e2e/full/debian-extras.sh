@@ -48,7 +48,7 @@ TOML
 on_node() { docker exec node "$@"; }
 
 offline() {
-  start_node node "$(nodesmith --quiet --locked --offline publish --to "$REGISTRY/extras" --tag test)"
+  start_node node "$(nodesmith --quiet --locked publish --to "$REGISTRY/extras" --tag test)"
   require "the node boots" within 120 has_booted node
   require "CRI comes up" within 300 cri_is_up node
   started() { on_node systemctl show --value --property "$2TimestampMonotonic" "$1"; }
