@@ -3,16 +3,42 @@
 //! Rayon's pool is kept for compression alone: a task that waits on a lock or a socket there would starve it.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Result, anyhow};
 
 /// Past this, more threads cost more memory than they save time.
-const MOST_THREADS: usize = 8;
+pub const MOST_THREADS: usize = 8;
+/// Compressed streams that are open at once. Each holds some 10 MB, and steps that run beside each other would
+/// multiply that.
+const MOST_STREAMS: usize = 4;
+
+static STREAMS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+
+/// Leave to keep one compressed stream open. Its holder must not wait for another, or for a lock of the cache.
+pub struct StreamSlot(());
+
+impl StreamSlot {
+    pub fn wait() -> Self {
+        let (open, closed) = &STREAMS;
+        let open = open.lock().unwrap_or_else(PoisonError::into_inner);
+        *closed.wait_while(open, |open| *open >= MOST_STREAMS).unwrap_or_else(PoisonError::into_inner) += 1;
+        Self(())
+    }
+}
+
+impl Drop for StreamSlot {
+    fn drop(&mut self) {
+        let (open, closed) = &STREAMS;
+        *open.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        closed.notify_one();
+    }
+}
 
 /// How many threads one step may use: `--jobs`, up to a cap.
 pub fn width() -> usize {
-    rayon::current_num_threads().min(MOST_THREADS)
+    rayon::current_num_threads()
 }
 
 /// Maps `items` in order. After a failure no further item is started, and the earliest item's error is returned.
@@ -53,6 +79,11 @@ pub fn join<A, B: Send>(
         let second = scope.spawn(second);
         Ok((first()?, joined(second)??))
     })
+}
+
+/// How many compressed streams share the cores just now.
+pub fn open_streams() -> usize {
+    *STREAMS.0.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> Result<T> {

@@ -18,9 +18,6 @@ use crate::registry::Registries;
 use crate::store::vendor::Vendor;
 use crate::store::{Fetcher, Store};
 
-/// More threads than this would find nothing to do.
-const MOST_JOBS: usize = 64;
-
 pub struct Context {
     pub fetcher: Arc<Fetcher>,
     pub registries: Registries,
@@ -33,7 +30,7 @@ impl Context {
     pub fn new(global: &Global, terminal: &Arc<Terminal>) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let jobs = global.jobs.map_or(cores, |jobs| jobs.get().into());
-        rayon::ThreadPoolBuilder::new().num_threads(jobs.min(MOST_JOBS)).build_global()?;
+        rayon::ThreadPoolBuilder::new().num_threads(jobs.min(crate::parallel::MOST_THREADS)).build_global()?;
         let net = Net::new(global.net_settings()?, terminal.clone())?;
         let vendor = global.vendor.as_deref().map(Vendor::open).transpose()?;
         let fetcher = Arc::new(Fetcher::new(Store::open(&global.cache_dir()?)?, net, terminal.clone(), vendor));

@@ -25,7 +25,7 @@ pub struct Global {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// How many cores to use [default: all]
+    /// How many cores to use [default: all, up to 8]
     #[arg(long, short, global = true, value_name = "N")]
     pub jobs: Option<NonZeroU16>,
     /// Where to keep downloads and layers [env: NODESMITH_CACHE]

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use serde::{Deserialize, Serialize};
 use zlib_rs::{Deflate, DeflateFlush};
 
-use crate::parallel;
+use crate::parallel::{self, StreamSlot};
 
 const GZIP_LEVEL: i32 = 5;
 const ZSTD_LEVEL: i32 = 3;
@@ -45,6 +45,7 @@ pub struct Compressor<W> {
     window: Vec<u8>,
     in_flight: VecDeque<Receiver<io::Result<Vec<u8>>>>,
     crc: flate2::Crc,
+    _slot: StreamSlot,
 }
 
 impl<W: Write> Compressor<W> {
@@ -59,6 +60,7 @@ impl<W: Write> Compressor<W> {
             window: Vec::new(),
             in_flight: VecDeque::new(),
             crc: flate2::Crc::new(),
+            _slot: StreamSlot::wait(),
         })
     }
 
@@ -106,7 +108,8 @@ impl<W: Write> Write for Compressor<W> {
         let block_size = self.compression.block_size();
         if self.block.len() == block_size {
             self.submit(DeflateFlush::SyncFlush);
-            self.drain_to(parallel::width() + 1)?;
+            // Together the streams keep every core busy, and hold no more blocks than that takes.
+            self.drain_to((parallel::width() + 1).div_ceil(parallel::open_streams().max(1)))?;
         }
         let room = block_size - self.block.len();
         let taken = &bytes[..bytes.len().min(room)];

@@ -4,6 +4,8 @@ use std::io::{self, BufReader, Read};
 
 use anyhow::{Result, bail};
 
+use crate::parallel::StreamSlot;
+
 /// The most that one compressed stream may expand to. A whole node image is about 1 GiB.
 const EXPANSION_LIMIT: u64 = 32 << 30;
 /// Past this many bytes, a stream may not outgrow its compressed form by more than `MOST_RATIO`.
@@ -38,6 +40,7 @@ pub fn decompress<'a>(mut stream: impl Read + 'a, size: u64) -> Result<impl Read
     let mut head = Vec::new();
     stream.by_ref().take(6).read_to_end(&mut head)?;
     let format = Format::of(&head);
+    let slot = (format != Format::Plain).then(StreamSlot::wait);
     let stream = BufReader::with_capacity(1 << 16, io::Cursor::new(head).chain(stream));
     let inner: Box<dyn Read + 'a> = match format {
         Format::Plain => Box::new(stream),
@@ -54,13 +57,14 @@ pub fn decompress<'a>(mut stream: impl Read + 'a, size: u64) -> Result<impl Read
         Format::Bzip2 => bail!("it is compressed with bzip2; use gzip, xz or zstd"),
     };
     let limit = size.saturating_mul(MOST_RATIO).clamp(ALWAYS_ALLOWED, EXPANSION_LIMIT);
-    Ok(BufReader::with_capacity(1 << 17, Limited { inner, limit, passed: 0 }))
+    Ok(BufReader::with_capacity(1 << 17, Limited { inner, limit, passed: 0, _slot: slot }))
 }
 
 struct Limited<R> {
     inner: R,
     limit: u64,
     passed: u64,
+    _slot: Option<StreamSlot>,
 }
 
 impl<R: Read> Read for Limited<R> {
