@@ -110,7 +110,8 @@ impl Doctor {
         }
         let mut entries = fs_err::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
         entries.sort_by_key(fs_err::DirEntry::path);
-        // A node's links lead to logs that are here anyway, or to nowhere.
+        // systemd's binary journal, and what a node's links lead to, are here as text anyway.
+        entries.retain(|entry| entry.path().extension().is_none_or(|extension| extension != "journal"));
         let mut real =
             entries.iter().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir()));
         real.try_for_each(|entry| self.read_path(&entry.path()))
@@ -161,15 +162,15 @@ impl Doctor {
         if !self.patterns.is_match(line) {
             return Ok(());
         }
-        for at in self.patterns.matches(line) {
-            let Some((symptom, pattern)) = self.symptoms.get(at).zip(self.patterns.patterns().get(at)) else {
-                continue;
-            };
-            let key = (symptom.level, Some(at), symptom.id.clone());
-            if let Some(known) = self.clues.get_mut(&key) {
-                known.occurrences += 1;
-                continue;
-            }
+        // One line is one clue: the most telling that it fits.
+        let Some(at) = self.patterns.matches(line).into_iter().next() else { return Ok(()) };
+        let Some((symptom, pattern)) = self.symptoms.get(at).zip(self.patterns.patterns().get(at)) else {
+            return Ok(());
+        };
+        let key = (symptom.level, Some(at), symptom.id.clone());
+        if let Some(known) = self.clues.get_mut(&key) {
+            known.occurrences += 1;
+        } else {
             let start = Regex::new(pattern)?.find(line).map_or(0, |found| found.start());
             let first = clue(&symptom.id, symptom.level, &symptom.cause, &symptom.fix, start);
             self.clues.insert(key, Clue { source: Some(symptom.source.clone()), fatal: symptom.fatal, ..first });

@@ -91,7 +91,7 @@ offline() {
   check "mirrors beside config_path" fails_with mirrors mirrors-with-config-path "$(containerd_patch "[$CRI.registry]
     config_path = '/etc/containerd/certs.d'
     mirrors.'docker.io'.endpoint = ['http://127.0.0.1:5000']")"
-  check "the kubelet's log alone shows that CRI is off" exits 1 '^likely cause: cri-disabled' nodesmith doctor mirrors/*/*/kubelet.log
+  check "CRI switched off" fails_with off cri-disabled "$(containerd_patch "disabled_plugins = ['io.containerd.grpc.v1.cri']")"
   check "a mount over containerd's socket" fails_with socket host-containerd-socket \
     "$(mounts "$WORK/not-a-socket" /run/containerd/containerd.sock)"
   check "a leftover CNI configuration" fails_with cni leftover-cni-config "$(mounts \
