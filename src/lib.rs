@@ -17,6 +17,8 @@ mod manifest;
 mod net;
 mod node;
 mod parallel;
+mod pem;
+mod places;
 mod platform;
 mod preloaded;
 mod progress;

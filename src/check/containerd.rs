@@ -7,9 +7,9 @@ use super::knowledge::{KIND, KNOWN_BAD};
 use super::node::{Declared, Node};
 use super::{Finding, Release, patch, versions};
 use crate::debian;
+use crate::places::CONTAINERD_CONFIG;
 use crate::tree::{Tree, path};
 
-pub const CONFIG: &str = "/etc/containerd/config.toml";
 pub const WHOLE_CRI: &str = "io.containerd.grpc.v1.cri";
 /// containerd 2 moved most of CRI's settings to these two.
 pub const CRI_IMAGES: &str = "io.containerd.cri.v1.images";
@@ -38,7 +38,7 @@ pub fn read(tree: &Tree, file: &str) -> Result<Result<Value, Finding>> {
 }
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
-    match read(node.tree, CONFIG)? {
+    match read(node.tree, CONTAINERD_CONFIG)? {
         Ok(document) => check_document(node, document, &[]),
         Err(finding) => Ok(vec![finding]),
     }
@@ -60,7 +60,7 @@ pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<
 
 pub fn pause_image(tree: &Tree, declared: &Declared) -> Result<Option<String>> {
     let release = versions::releases(tree, declared)?.get("containerd").copied();
-    let Ok(document) = read(tree, CONFIG)? else { return Ok(None) };
+    let Ok(document) = read(tree, CONTAINERD_CONFIG)? else { return Ok(None) };
     Ok(Settings::with_imports(tree, document, release)?.ok().and_then(|settings| settings.pause_image()))
 }
 
@@ -80,7 +80,11 @@ pub fn reads_plugin(plugin: &str, version: i64, release: Option<Release>) -> boo
 impl Settings {
     pub fn with_imports(tree: &Tree, mut document: Value, release: Option<Release>) -> Result<Result<Self, Finding>> {
         let absolute = |pattern: &str| {
-            if pattern.starts_with('/') { pattern.to_owned() } else { path::join(path::parent(CONFIG), pattern) }
+            if pattern.starts_with('/') {
+                pattern.to_owned()
+            } else {
+                path::join(path::parent(CONTAINERD_CONFIG), pattern)
+            }
         };
         let imports: Vec<&str> =
             strings(document.get("imports")).flat_map(|pattern| tree.glob(&absolute(pattern))).collect();
@@ -121,7 +125,7 @@ impl Settings {
 
     fn unreadable_version(&self) -> Option<Finding> {
         let version = self.version();
-        let finding = |cause| Finding::new("containerd-config-version", CONFIG, cause);
+        let finding = |cause| Finding::new("containerd-config-version", CONTAINERD_CONFIG, cause);
         match (KNOWN_BAD.containerd.config_versions.get(&version.to_string()), self.release) {
             (Some(readers), Some(release)) if !readers.contains(release) => {
                 Some(finding(format!("it has version {version}, which containerd {release} cannot read")))
@@ -139,7 +143,13 @@ impl Settings {
         let disabled = strings(self.document.get("disabled_plugins"));
         let needed = disabled.filter(|name| ["cri", WHOLE_CRI, CRI_IMAGES, CRI_RUNTIME].contains(name));
         let mut findings: Vec<Finding> = needed
-            .map(|name| Finding::new("cri-disabled", CONFIG, format!("it disables {name}, which the kubelet talks to")))
+            .map(|name| {
+                Finding::new(
+                    "cri-disabled",
+                    CONTAINERD_CONFIG,
+                    format!("it disables {name}, which the kubelet talks to"),
+                )
+            })
             .collect();
         let names =
             self.document.get("plugins").and_then(Value::as_object).into_iter().flat_map(|plugins| plugins.keys());
@@ -147,7 +157,7 @@ impl Settings {
             let cause =
                 format!("containerd exits on the short plugin name `{name}` in a file of version {}", self.version());
             let fix = format!("write the full name in quotes, as in plugins.\"{WHOLE_CRI}\"");
-            findings.push(Finding::new("containerd-config", CONFIG, cause).with_fix(fix));
+            findings.push(Finding::new("containerd-config", CONTAINERD_CONFIG, cause).with_fix(fix));
         }
         findings
     }
@@ -158,7 +168,7 @@ impl Settings {
             || self.document.get("proxy_plugins").is_some_and(|proxies| proxies.get(name).is_some());
         let cause =
             format!("CRI does not start, because the snapshotter `{name}` is neither built in nor among proxy_plugins");
-        (!exists && !name.is_empty()).then(|| Finding::new("containerd-config", CONFIG, cause))
+        (!exists && !name.is_empty()).then(|| Finding::new("containerd-config", CONTAINERD_CONFIG, cause))
     }
 
     fn mirrors(&self) -> Option<Finding> {
@@ -176,7 +186,7 @@ impl Settings {
         };
         let cause =
             format!("registry.mirrors stops CRI (`unknown service runtime.v1.RuntimeService`), because {reason}");
-        Some(Finding::new("mirrors-with-config-path", CONFIG, cause))
+        Some(Finding::new("mirrors-with-config-path", CONTAINERD_CONFIG, cause))
     }
 
     fn handlers(&self, node: &Node, mounted: &[&str]) -> Result<Vec<Finding>> {
@@ -192,7 +202,7 @@ impl Settings {
             let cause =
                 format!("CRI does not start, because the default handler `{default}` is not among its runtimes");
             findings.push(
-                Finding::new("missing-runtime", CONFIG, cause)
+                Finding::new("missing-runtime", CONTAINERD_CONFIG, cause)
                     .with_fix("define the handler, or correct default_runtime_name"),
             );
         }
@@ -220,7 +230,8 @@ impl Handler<'_> {
         let Some(shim) = self.text("/runtime_path").map(str::to_owned).or(shim_of(kind)) else {
             let cause = format!("the handler `{name}` has the runtime_type `{kind}`, which names no shim");
             return Ok(vec![
-                Finding::new("missing-runtime", CONFIG, cause).with_fix(format!("write a type such as {RUNC_TYPE}")),
+                Finding::new("missing-runtime", CONTAINERD_CONFIG, cause)
+                    .with_fix(format!("write a type such as {RUNC_TYPE}")),
             ]);
         };
         let uses_runc = kind.starts_with("io.containerd.runc.");
@@ -235,7 +246,7 @@ impl Handler<'_> {
         let spec = self.text("/base_runtime_spec").filter(|spec| *spec != SPEC_MADE_AT_BOOT && !is_mounted(spec));
         if let Some(spec) = spec.filter(|spec| !node.tree.exists(spec)) {
             let cause = format!("CRI does not start, because {spec}, the base_runtime_spec of `{name}`, is missing");
-            findings.push(Finding::new("containerd-config", CONFIG, cause));
+            findings.push(Finding::new("containerd-config", CONTAINERD_CONFIG, cause));
         }
         let uses_systemd = self.settings.pointer("/options/SystemdCgroup") == Some(&Value::Bool(true));
         // runc falls back on systemd's private socket; crun does not.
@@ -244,13 +255,14 @@ impl Handler<'_> {
             && debian::unit_file(node.tree, "dbus.socket").is_none()
         {
             let cause = format!("the handler `{name}` runs crun, which needs D-Bus to ask systemd for a cgroup");
-            findings.push(Finding::new("missing-runtime", CONFIG, cause).with_fix("add dbus to base.packages"));
+            findings
+                .push(Finding::new("missing-runtime", CONTAINERD_CONFIG, cause).with_fix("add dbus to base.packages"));
         }
         let kubelet_uses_systemd =
             node.release("kubernetes").is_none_or(|release| KIND.systemd_cgroups.contains(release));
         if uses_runc && kubelet_uses_systemd && !uses_systemd {
             let cause = format!("the handler `{name}` uses the cgroupfs driver, but kind gives the kubelet systemd's");
-            findings.push(Finding::new("cgroup-driver", CONFIG, cause).warning_if(!self.is_default));
+            findings.push(Finding::new("cgroup-driver", CONTAINERD_CONFIG, cause).warning_if(!self.is_default));
         }
         Ok(findings)
     }

@@ -1,7 +1,8 @@
 use super::elf::Facts;
-use super::{KindConfig, Subject, containerd, run_with};
+use super::{KindConfig, Subject, run_with};
 use crate::fuzz;
 use crate::image::spec::Config;
+use crate::places::CONTAINERD_CONFIG;
 use crate::store::Store;
 use crate::tree::Tree;
 
@@ -31,7 +32,7 @@ containerdConfigPatchesJSON6902:
 fn node(store: &Store) -> Tree {
     let mut tree = Tree::new(store);
     tree.write("/kind/version", "v1.35.4", 0o644).unwrap();
-    tree.write(containerd::CONFIG, CONTAINERD, 0o644).unwrap();
+    tree.write(CONTAINERD_CONFIG, CONTAINERD, 0o644).unwrap();
     tree.symlink("/etc/systemd/system/multi-user.target.wants/kubelet.service", UNIT).unwrap();
     tree
 }
@@ -92,7 +93,7 @@ fn fuzz_units() {
 fn fuzz_containerd_configs() {
     let newer = "version = 3\nimports = ['*.toml']\ndisabled_plugins = ['cri']\n\
         [plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.a]\nruntime_type = 'io.containerd.a.v1'\n";
-    file_of_node(containerd::CONFIG, &[CONTAINERD, newer]);
+    file_of_node(CONTAINERD_CONFIG, &[CONTAINERD, newer]);
 }
 
 #[test]

@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Finding;
-use super::containerd::{self, CONFIG, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI, is_at_or_below};
+use super::containerd::{self, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI, is_at_or_below};
 use super::knowledge::KIND;
 use super::node::Node;
 use super::patch::{self, Operation};
 use super::preloads::{self, Need};
 use crate::error::bad_input;
+use crate::places::CONTAINERD_CONFIG;
 use crate::tree::path;
 use crate::{files, text, yaml};
 
@@ -157,15 +158,15 @@ impl KindConfig {
             .flat_map(|node| &node.extra_mounts)
             .map(|mount| mount.container_path.as_str())
             .collect();
-        if mounted.iter().any(|mount| is_at_or_below(CONFIG, mount)) {
+        if mounted.iter().any(|mount| is_at_or_below(CONTAINERD_CONFIG, mount)) {
             let finding = Finding::new(
                 "containerd-config",
                 self.at("extraMounts"),
-                format!("a file of the host replaces {CONFIG}"),
+                format!("a file of the host replaces {CONTAINERD_CONFIG}"),
             );
             return Ok(vec![finding.unchecked("boot the cluster with `nodesmith test --kind-config`")]);
         }
-        let Ok(original) = containerd::read(node.tree, CONFIG)? else { return Ok(Vec::new()) };
+        let Ok(original) = containerd::read(node.tree, CONTAINERD_CONFIG)? else { return Ok(Vec::new()) };
         let (patched, mut findings) = self.patch_containerd(node, original.clone());
 
         let before = containerd::check_document(node, original.clone(), &mounted)?;
@@ -183,8 +184,11 @@ impl KindConfig {
             );
         }
         for finding in after.into_iter().filter(|finding| !before.contains(finding)) {
-            let cause =
-                if finding.path == CONFIG { finding.cause } else { format!("{}: {}", finding.path, finding.cause) };
+            let cause = if finding.path == CONTAINERD_CONFIG {
+                finding.cause
+            } else {
+                format!("{}: {}", finding.path, finding.cause)
+            };
             findings.push(Finding { path: self.at("containerdConfigPatches"), cause, ..finding });
         }
         Ok(findings)

@@ -8,12 +8,12 @@ use anyhow::Result;
 use super::Finding;
 use super::elf::Facts;
 use crate::digest::Blob;
+use crate::places::SEARCH_PATH;
 use crate::platform::Platform;
 use crate::tree::{File, Tree, path};
 use crate::{debian, text};
 
 /// What Docker, containerd and systemd use when an image sets none.
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// As many scripts as Linux lets interpret each other.
 const MOST_INTERPRETERS: usize = 4;
 
@@ -41,7 +41,7 @@ impl<'a> Loader<'a> {
             library_directories.extend(multiarch.map(str::to_owned));
         }
         library_directories.extend(split("/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"));
-        let program_directories = split(variable("PATH=").unwrap_or(DEFAULT_PATH));
+        let program_directories = split(variable("PATH=").unwrap_or(SEARCH_PATH));
         Ok(Self { tree, platform, program_directories, library_directories, facts: Mutex::default() })
     }
 
@@ -164,7 +164,7 @@ impl<'a> Loader<'a> {
 
 /// Finds a program as systemd would.
 pub fn find_on_default_path(tree: &Tree, name: &str) -> Option<String> {
-    find_in(tree, DEFAULT_PATH.split(':'), name)
+    find_in(tree, SEARCH_PATH.split(':'), name)
 }
 
 fn find_in<'a>(tree: &Tree, directories: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {

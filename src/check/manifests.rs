@@ -6,10 +6,9 @@ use super::Finding;
 use super::node::Node;
 use crate::image::Reference;
 use crate::manifest;
+use crate::places::{NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::tree::{Tree, path};
 
-const NETWORK: &str = "/kind/manifests/default-cni.yaml";
-const STORAGE: &str = "/kind/manifests/default-storage.yaml";
 const STATIC_PODS: &str = "/etc/kubernetes/manifests";
 const CNI_PLUGINS: &str = "/opt/cni/bin";
 const ROUTES_PROGRAM: &str = "/usr/lib/nodesmith/routes";
@@ -19,10 +18,10 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     if node.is_base {
         return Ok(findings);
     }
-    if !node.tree.exists(NETWORK) {
-        findings.push(Finding::new("bad-manifest", NETWORK, "it is missing, and kind stops without it"));
+    if !node.tree.exists(NETWORK_MANIFEST) {
+        findings.push(Finding::new("bad-manifest", NETWORK_MANIFEST, "it is missing, and kind stops without it"));
     }
-    for file in [NETWORK, STORAGE] {
+    for file in [NETWORK_MANIFEST, STORAGE_MANIFEST] {
         let Some(text) = node.tree.read_text(file)? else { continue };
         let cause = match manifest::objects(&text) {
             Err(error) => format!("it is not YAML: {error}"),
@@ -42,7 +41,8 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
 /// Each image that a shipped manifest runs, with the file that names it.
 pub fn images(tree: &Tree) -> Result<Vec<(&str, Reference)>> {
     let mut images = Vec::new();
-    for file in [NETWORK, STORAGE].into_iter().chain(tree.children(STATIC_PODS).map(|(path, _)| path)) {
+    for file in [NETWORK_MANIFEST, STORAGE_MANIFEST].into_iter().chain(tree.children(STATIC_PODS).map(|(path, _)| path))
+    {
         images
             .extend(manifest::images(&tree.read_text(file)?.unwrap_or_default()).into_iter().map(|name| (file, name)));
     }
@@ -50,8 +50,8 @@ pub fn images(tree: &Tree) -> Result<Vec<(&str, Reference)>> {
 }
 
 fn cni_plugins(node: &Node) -> Result<Vec<Finding>> {
-    let is_ours =
-        node.tree.exists(ROUTES_PROGRAM) || node.tree.read_text(NETWORK)?.is_some_and(|text| text.contains("kindnetd"));
+    let is_ours = node.tree.exists(ROUTES_PROGRAM)
+        || node.tree.read_text(NETWORK_MANIFEST)?.is_some_and(|text| text.contains("kindnetd"));
     let mut findings = Vec::new();
     let mut require = |plugin, needed_by| {
         node.loader

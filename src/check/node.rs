@@ -11,10 +11,9 @@ use crate::image::Reference;
 use crate::image::spec::Container;
 use crate::lock::description::Description;
 use crate::lock::upstream;
+use crate::places::KUBERNETES_VERSION;
 use crate::platform::Platform;
 use crate::tree::Tree;
-
-pub const VERSION_FILE: &str = "/kind/version";
 
 pub struct Node<'a> {
     pub tree: &'a Tree,
@@ -42,7 +41,7 @@ impl<'a> Node<'a> {
         let declared = Declared::read(tree)?;
         let releases = versions::releases(tree, &declared)?;
         let has_kubernetes = declared.versions.contains_key("kubernetes")
-            || tree.exists(VERSION_FILE)
+            || tree.exists(KUBERNETES_VERSION)
             || loader.find("kubeadm").is_some();
         Ok(Self { tree, platform, container, loader, declared, releases, is_base: !has_kubernetes })
     }
@@ -78,5 +77,5 @@ impl Declared {
 
 /// The Kubernetes version that kind takes an image to have.
 pub fn kind_version(tree: &Tree) -> Result<Option<String>> {
-    Ok(tree.read_text(VERSION_FILE)?.map(|version| version.trim().to_owned()))
+    Ok(tree.read_text(KUBERNETES_VERSION)?.map(|version| version.trim().to_owned()))
 }

@@ -5,10 +5,11 @@ use anyhow::Result;
 use super::integrity::blame_cache;
 use super::knowledge::KIND;
 use super::loader::Loader;
-use super::node::{Node, VERSION_FILE};
+use super::node::Node;
 use super::{Finding, Release, containerd, manifests, programs};
 use crate::image::spec::Descriptor;
 use crate::image::{Image, Reference, Variant, layout};
+use crate::places::{CONTAINERD_CONFIG, KUBERNETES_VERSION};
 use crate::platform::Platform;
 use crate::tree::{Tree, path};
 use crate::{parallel, preloaded, text};
@@ -36,18 +37,24 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let mut needs = Vec::new();
     match containerd::pause_image(node.tree, &node.declared)? {
         Some(name) => needs.push(Need::pause(name)),
-        None if containerd::read(node.tree, containerd::CONFIG)?.is_ok() => {
+        None if containerd::read(node.tree, CONTAINERD_CONFIG)?.is_ok() => {
             let cause = "it sets no sandbox_image, so containerd would pull the one that it was built with";
             findings
-                .push(Finding::new("missing-pause", containerd::CONFIG, cause).with_fix("set it to a preloaded image"));
+                .push(Finding::new("missing-pause", CONTAINERD_CONFIG, cause).with_fix("set it to a preloaded image"));
         }
         None => {}
     }
     match node.kubeadm_images()? {
-        Some(names) => needs.extend(names.iter().map(|name| Need::other(VERSION_FILE, "kubeadm", name.to_string()))),
+        Some(names) => {
+            needs.extend(names.iter().map(|name| Need::other(KUBERNETES_VERSION, "kubeadm", name.to_string())))
+        }
         None => findings.push(
-            Finding::new("missing-image", VERSION_FILE, "it is not known which images this version of kubeadm runs")
-                .unchecked("boot the image with `nodesmith test`"),
+            Finding::new(
+                "missing-image",
+                KUBERNETES_VERSION,
+                "it is not known which images this version of kubeadm runs",
+            )
+            .unchecked("boot the image with `nodesmith test`"),
         ),
     }
     needs.extend(
@@ -66,7 +73,7 @@ pub fn missing(tree: &Tree, needs: Vec<Need>) -> Result<Vec<Finding>> {
 
 impl Need {
     pub fn pause(name: String) -> Self {
-        Self { rule: "missing-pause", file: containerd::CONFIG.to_owned(), user: "every pod", name }
+        Self { rule: "missing-pause", file: CONTAINERD_CONFIG.to_owned(), user: "every pod", name }
     }
 
     fn other(file: &str, user: &'static str, name: String) -> Self {

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::elf::Facts;
 use super::knowledge::{KNOWN_BAD, Releases};
 use super::loader::find_on_default_path;
-use super::node::{Declared, Node, VERSION_FILE, kind_version};
+use super::node::{Declared, Node, kind_version};
 use super::{Finding, Release};
+use crate::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION};
 use crate::recipe::{Version, tags};
 use crate::text;
 use crate::tree::Tree;
@@ -21,7 +22,6 @@ pub const COMPONENTS: [(&str, &[&str]); 4] = [
     ("crictl", &["crictl"]),
 ];
 const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
-const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
 
 /// A program, and the releases that it says it is. Nearly always that is one, or none.
 struct Stamped {
@@ -54,7 +54,7 @@ pub fn releases(tree: &Tree, declared: &Declared) -> Result<Releases> {
 /// Who says which release a component is.
 fn claims(tree: &Tree, declared: &Declared, component: &str) -> Result<Vec<(&'static str, Release)>> {
     let in_file = if component == "kubernetes" { kind_version(tree)? } else { None };
-    let written = [(VERSION_FILE, in_file.as_ref()), ("the recipe", declared.versions.get(component))];
+    let written = [(KUBERNETES_VERSION, in_file.as_ref()), ("the recipe", declared.versions.get(component))];
     Ok(written.into_iter().filter_map(|(source, version)| Some((source, Release::parse(version?)?))).collect())
 }
 
@@ -118,7 +118,7 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
     let Some(version) = kind_version(node.tree)?.and_then(|written| written.parse::<Version>().ok()) else {
         let cause = "it is missing or holds no version, and kind reads the Kubernetes version from it";
         let fix = "leave the file to the builder, which writes kubernetes.version into it";
-        return Ok(vec![Finding::new("version-mismatch", VERSION_FILE, cause).with_fix(fix)]);
+        return Ok(vec![Finding::new("version-mismatch", KUBERNETES_VERSION, cause).with_fix(fix)]);
     };
     let release = Release(version.major, version.minor, version.patch);
     let mut findings = Vec::new();
@@ -126,14 +126,14 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
     if let Some(declared) = in_recipe.filter(|declared| Release::parse(declared) != Some(release)) {
         findings.push(Finding::new(
             "version-mismatch",
-            VERSION_FILE,
+            KUBERNETES_VERSION,
             format!("it says {release}, but the recipe says {declared}"),
         ));
     }
     for tag in tags.iter().filter(|tag| tags::contradicts(tag, &version)) {
         findings.push(Finding::new(
             "tag-mismatch",
-            VERSION_FILE,
+            KUBERNETES_VERSION,
             format!("it says {version}, but the image's tag is {tag}"),
         ));
     }

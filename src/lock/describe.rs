@@ -14,6 +14,7 @@ use crate::debian::{self, Repository, Request};
 use crate::digest::Digest;
 use crate::error::bad_input;
 use crate::image::layer::BUILDER_REVISION;
+use crate::places::KUBERNETES_VERSION;
 use crate::recipe::{NETWORK_MANIFESTS, Recipe, STORAGE_MANIFESTS, Version, model};
 use crate::tree::{Tree, path};
 
@@ -101,7 +102,7 @@ pub fn describe(
 
 /// The version in a node's `/kind/version`.
 pub fn kubernetes_version(tree: &Tree) -> Result<Option<Version>> {
-    Ok(tree.read_text("/kind/version")?.and_then(|text| text.parse().ok()))
+    Ok(tree.read_text(KUBERNETES_VERSION)?.and_then(|text| text.parse().ok()))
 }
 
 fn sorted<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {

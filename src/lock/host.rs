@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 
 use crate::digest::Blob;
 use crate::error::bad_input;
 use crate::store::Store;
 use crate::tree::path;
-use crate::{files, parallel, text};
+use crate::{files, parallel, pem, text};
 
 const MOST_FILES: usize = 200_000;
 
@@ -89,22 +87,12 @@ fn require_file(path: &Path) -> Result<()> {
 
 /// Each certificate of a PEM or DER file, as PEM in one spelling. A private key beside them is left behind.
 pub fn certificates(bytes: &[u8]) -> Option<Vec<String>> {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let text = String::from_utf8_lossy(bytes);
-    let decode = |block: &str| STANDARD.decode(block.split_once(END)?.0.split_whitespace().collect::<String>()).ok();
-    let found = if text.contains(BEGIN) {
-        text.split(BEGIN).skip(1).map(decode).collect::<Option<_>>()?
-    } else {
-        vec![bytes.to_vec()]
-    };
-    let pem = |der: &Vec<u8>| {
+    let in_text = pem::decode(&String::from_utf8_lossy(bytes))?;
+    let found = if in_text.is_empty() { vec![bytes.to_vec()] } else { in_text };
+    let encode = |der: &Vec<u8>| {
         // A certificate is a sequence that starts with a sequence; a key starts with a number.
         let (&[0x30, length], rest) = der.split_first_chunk()? else { return None };
-        (rest.get(usize::from(length.saturating_sub(0x80))) == Some(&0x30)).then(|| {
-            let lines: String = der.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
-            format!("{BEGIN}\n{lines}{END}\n")
-        })
+        (rest.get(usize::from(length.saturating_sub(0x80))) == Some(&0x30)).then(|| pem::encode(der))
     };
-    found.iter().map(pem).collect()
+    found.iter().map(encode).collect()
 }

@@ -8,13 +8,14 @@ use super::inputs::{Inputs, is_for_another};
 use super::pinner::{Pinner, Wanted};
 use super::upstream::{self, KubeadmTags, UPSTREAM};
 use crate::error::bad_input;
+use crate::places::KUBERNETES_VERSION;
 use crate::recipe::{Release, Version, model};
 use crate::tree::decompress::decompress;
 use crate::tree::{Tree, archive, path};
 
 const NAME: &str = "kubernetes";
 /// Where a source may say its version: a server tarball, one from before 1.31, a node image.
-const VERSION_FILES: [&str; 4] = ["/kubernetes/version", "/version", "/kind/version", "kube-apiserver.docker_tag"];
+const VERSION_FILES: [&str; 4] = ["/kubernetes/version", "/version", KUBERNETES_VERSION, "kube-apiserver.docker_tag"];
 
 pub struct Resolved {
     pub pin: KubernetesPin,

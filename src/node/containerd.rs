@@ -5,11 +5,11 @@ use toml::{Table, Value, toml};
 
 use crate::embedded;
 use crate::lock::Description;
+use crate::places::CONTAINERD_CONFIG;
 use crate::recipe::model::Runtime;
 use crate::recipe::{Version, merge_tables};
 use crate::tree::Tree;
 
-const CONFIG: &str = "/etc/containerd/config.toml";
 const HOSTS: &str = "/etc/containerd/certs.d";
 /// From this release containerd reads `HOSTS` without being told to.
 const READS_HOSTS_BY_DEFAULT: (u32, u32) = (2, 2);
@@ -35,12 +35,12 @@ const VERSION_3: Keys = Keys {
 /// Edits the base image's file, or else ours. A base image's file is left as it is unless a setting changes.
 pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
     let wanted = &description.containerd;
-    let inherited = if description.base.image.is_some() { tree.read_text(CONFIG)? } else { None };
+    let inherited = if description.base.image.is_some() { tree.read_text(CONTAINERD_CONFIG)? } else { None };
     let before: Table = inherited
         .as_deref()
         .unwrap_or(embedded::CONTAINERD_CONFIG)
         .parse()
-        .with_context(|| format!("the base's {CONFIG} is not TOML"))?;
+        .with_context(|| format!("the base's {CONTAINERD_CONFIG} is not TOML"))?;
     let keys = if before.get("version").and_then(Value::as_integer) > Some(2) { VERSION_3 } else { VERSION_2 };
 
     let mut config = before.clone();
@@ -69,7 +69,7 @@ pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
     merge_tables(&mut config, wanted.config.parse()?);
 
     if config != before || description.base.image.is_none() {
-        tree.write(CONFIG, toml::to_string(&config)?, 0o644)?;
+        tree.write(CONTAINERD_CONFIG, toml::to_string(&config)?, 0o644)?;
     }
     Ok(())
 }

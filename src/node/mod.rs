@@ -16,10 +16,9 @@ use crate::image::{Image, Variant};
 use crate::lock::description::{self, Role};
 use crate::lock::{Description, Inputs};
 use crate::parallel;
-pub use crate::preloaded::images as preloads;
+use crate::places::SEARCH_PATH;
 use crate::tree::{Listing, Tree};
 
-const SEARCH_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// A user's file of this size goes in a layer of its own kind, so that editing a small one uploads little.
 const LARGE_FILE: u64 = 256 << 10;
 
@@ -150,7 +149,7 @@ fn config(description: &Description, base: Option<&Config>) -> Config {
         platform: description.platform.into(),
         container: Container {
             entrypoint: ["/usr/local/bin/entrypoint", "/sbin/init"].map(str::to_owned).into(),
-            env: [SEARCH_PATH, "container=docker"].map(str::to_owned).into(),
+            env: vec![format!("PATH={SEARCH_PATH}"), "container=docker".to_owned()],
             // What systemd takes as the order to halt.
             stop_signal: "SIGRTMIN+3".to_owned(),
             ..Container::default()

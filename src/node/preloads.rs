@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{SEARCH_PATH, open_packages, pack, settings};
+use super::{open_packages, pack, settings};
 use crate::debian::{self, Package};
 use crate::digest::{Blob, Digest};
 use crate::image::spec::{Config, Container, Descriptor, Manifest, MediaTypes};
@@ -12,6 +12,7 @@ use crate::image::{Compression, Image, archive, layer, layout};
 use crate::lock::description::{File, Origin, Preload, Role};
 use crate::lock::upstream::UPSTREAM;
 use crate::lock::{Description, Inputs};
+use crate::places::SEARCH_PATH;
 use crate::tree::decompress::Format;
 use crate::tree::{Tree, path};
 use crate::{parallel, preloaded, text};
@@ -122,7 +123,7 @@ fn assemble(
         ..Config::default()
     };
     if !container.env.iter().any(|variable| variable.starts_with("PATH=")) {
-        config.container.env.insert(0, SEARCH_PATH.to_owned());
+        config.container.env.insert(0, format!("PATH={SEARCH_PATH}"));
     }
     let mut layers = Vec::new();
     for listing in [with_packages.changes_since(&empty)?, with_files.changes_since(&with_packages)?] {

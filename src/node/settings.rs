@@ -5,13 +5,13 @@ use anyhow::{Context, Result};
 use super::{containerd, overlay};
 use crate::digest::Digest;
 use crate::lock::Description;
+use crate::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::recipe::model::Systemd;
 use crate::tree::Tree;
 use crate::{debian, embedded};
 
 const WRAPPER: &str = "/usr/sbin/iptables-wrapper";
 const BACKEND: &str = "/etc/nodesmith/iptables-backend";
-const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
 
 pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     let backend = description.iptables_backend.as_deref();
@@ -37,12 +37,11 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     }
 
     if let Some(kubernetes) = &description.kubernetes {
-        tree.write("/kind/version", kubernetes.version.to_string(), 0o644)?;
+        tree.write(KUBERNETES_VERSION, kubernetes.version.to_string(), 0o644)?;
     }
-    for (file, manifest) in [("default-cni.yaml", &description.network), ("default-storage.yaml", &description.storage)]
-    {
+    for (file, manifest) in [(NETWORK_MANIFEST, &description.network), (STORAGE_MANIFEST, &description.storage)] {
         let Some(manifest) = manifest else { continue };
-        tree.write(&format!("/kind/manifests/{file}"), &manifest.text, 0o644)?;
+        tree.write(file, &manifest.text, 0o644)?;
         if manifest.built_in.as_deref() == Some("routes") {
             overlay::apply(tree, "routes")?;
         }

@@ -11,7 +11,7 @@ use crate::image::{Image, Reference, Variant, layer};
 use crate::lock::description::{self, Description, Input};
 use crate::recipe::Version;
 use crate::tree::Tree;
-use crate::{check, debian, lock, node, parallel};
+use crate::{check, debian, lock, parallel, preloaded};
 
 /// One platform.
 #[derive(Default, Serialize)]
@@ -83,7 +83,7 @@ impl Inventory {
             builder_revision: description.as_ref().map(|description| description.builder_revision),
             base: description.as_ref().and_then(|description| description.base.image.clone()),
             components,
-            preloads: node::preloads(tree)?.into_iter().filter_map(preload).collect(),
+            preloads: preloaded::images(tree)?.into_iter().filter_map(preload).collect(),
             packages: packages(tree, description.as_ref())?,
         })
     }

@@ -1,12 +1,11 @@
 //! The system's trusted certificates, laid out as update-ca-certificates(8) does.
 
 use anyhow::{Context, Result, bail};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 
 use super::subject_hash::subject_hash;
 use crate::debian::database;
 use crate::debian::deb::Deb;
+use crate::pem::{decode, encode};
 use crate::tree::{Kind, Tree, path};
 
 const SHIPPED: &str = "/usr/share/ca-certificates";
@@ -14,8 +13,6 @@ const LOCAL: &str = "/usr/local/share/ca-certificates";
 const CERTS: &str = "/etc/ssl/certs";
 const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 const CHOICES: &str = "/etc/ca-certificates.conf";
-const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-const END: &str = "-----END CERTIFICATE-----";
 
 /// Trusts the certificates of `ca-certificates`, and those that other packages put among the local ones.
 pub fn enable_shipped(tree: &mut Tree, debs: &[&Deb]) -> Result<()> {
@@ -87,15 +84,4 @@ fn add(tree: &mut Tree, paths: &[String]) -> Result<()> {
         }
     }
     tree.write(BUNDLE, bundle, 0o644)
-}
-
-fn decode(pem: &str) -> Option<Vec<Vec<u8>>> {
-    let decode =
-        |block: &str| BASE64_STANDARD.decode(block.split_once(END)?.0.split_whitespace().collect::<String>()).ok();
-    pem.split(BEGIN).skip(1).map(decode).collect()
-}
-
-fn encode(der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
-    format!("{BEGIN}\n{lines}{END}\n")
 }

@@ -1,0 +1,9 @@
+//! Where kind, containerd and the kubelet look in a node. The builder writes there and the checks read there.
+
+pub const KUBERNETES_VERSION: &str = "/kind/version";
+pub const NETWORK_MANIFEST: &str = "/kind/manifests/default-cni.yaml";
+pub const STORAGE_MANIFEST: &str = "/kind/manifests/default-storage.yaml";
+pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
+pub const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
+/// The `PATH` of a container whose image sets none, and of ours.
+pub const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
