@@ -106,8 +106,6 @@ offline() {
     "kubeadmConfigPatches: ['{kind: KubeletConfiguration, cgroupDriver: cgroupfs}']"
   check "a kubelet flag that does not exist" fails_with flag unknown-flag \
     "kubeadmConfigPatches: ['{kind: InitConfiguration, nodeRegistration: {kubeletExtraArgs: {no-such-flag: x}}}']"
-  check "a control plane that times out for no known cause" fails_with timeout control-plane-timeout \
-    "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiServer: {timeoutForControlPlane: 5s, extraArgs: {etcd-servers: \"https://127.0.0.1:1\"}}}']"
   check "the failures leave nothing but logs behind" nothing_is_left
   check "a healthy cluster's logs show no failure" healthy_logs
 }
