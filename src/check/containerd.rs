@@ -58,10 +58,11 @@ pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<
     Ok(findings)
 }
 
-pub fn pause_image(tree: &Tree, declared: &Declared) -> Result<Option<String>> {
+/// `None` if containerd could not read them, which [`check`] reports.
+pub fn settings(tree: &Tree, declared: &Declared) -> Result<Option<Settings>> {
     let release = versions::releases(tree, declared)?.get("containerd").copied();
     let Ok(document) = read(tree, CONTAINERD_CONFIG)? else { return Ok(None) };
-    Ok(Settings::with_imports(tree, document, release)?.ok().and_then(|settings| settings.pause_image()))
+    Ok(Settings::with_imports(tree, document, release)?.ok())
 }
 
 pub fn version_of(document: &Value) -> Option<i64> {
@@ -94,7 +95,9 @@ impl Settings {
                 Err(finding) => return Ok(Err(finding)),
             }
         }
-        Ok(Ok(Self { document, release }))
+        // Judging the keys of a file that containerd refuses whole would only bury the cause.
+        let settings = Self { document, release };
+        Ok(settings.unreadable_version().filter(Finding::is_error).map_or(Ok(settings), Err))
     }
 
     fn version(&self) -> i64 {

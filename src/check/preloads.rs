@@ -35,9 +35,9 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
         return Ok(findings);
     }
     let mut needs = Vec::new();
-    match containerd::pause_image(node.tree, &node.declared)? {
-        Some(name) => needs.push(Need::pause(name)),
-        None if containerd::read(node.tree, CONTAINERD_CONFIG)?.is_ok() => {
+    match containerd::settings(node.tree, &node.declared)?.map(|settings| settings.pause_image()) {
+        Some(Some(name)) => needs.push(Need::pause(name)),
+        Some(None) => {
             let cause = "it sets no sandbox_image, so containerd would pull the one that it was built with";
             findings
                 .push(Finding::new("missing-pause", CONTAINERD_CONFIG, cause).with_fix("set it to a preloaded image"));
