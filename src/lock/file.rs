@@ -13,6 +13,7 @@ use crate::files;
 use crate::image::Reference;
 use crate::platform::Platform;
 use crate::recipe::{Inherited, Release, Version};
+use crate::text;
 
 const FORMAT: u32 = 1;
 pub const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
@@ -97,6 +98,31 @@ impl PackageRequest {
             .cloned()
             .collect::<Vec<_>>()
             .join(" ")
+    }
+
+    /// Names what the pins for the `old` request do not cover.
+    pub fn what_is_new(&self, user: &str, old: Option<&Self>) -> String {
+        let Some(old) = old else {
+            return if self.names.is_empty() {
+                format!("the {user} packages")
+            } else {
+                format!("the packages {}", text::list(&self.names))
+            };
+        };
+        let only_in = |one: &[String], other: &[String]| text::list(one.iter().filter(|item| !other.contains(item)));
+        let differences = [
+            ("without", only_in(&self.without, &old.without)),
+            ("with", only_in(&old.without, &self.without)),
+            ("with", only_in(&self.names, &old.names)),
+            ("without", only_in(&old.names, &self.names)),
+            ("from", only_in(&self.repositories, &old.repositories)),
+            ("without", only_in(&old.repositories, &self.repositories)),
+        ];
+        match differences.into_iter().find(|(_, items)| !items.is_empty()) {
+            Some((relation, items)) => format!("the {user} packages {relation} {items}"),
+            None if self.on != old.on => format!("the {user} packages over the changed base"),
+            None => format!("the {user} packages as the recipe now orders them"),
+        }
     }
 }
 

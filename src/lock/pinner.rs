@@ -315,13 +315,7 @@ impl<'a> Pinner<'a> {
         let packages = match old {
             Some(old) if old.request == request => old.packages.clone(),
             _ => {
-                let added = request.names.iter().filter(|name| old.is_none_or(|old| !old.request.names.contains(name)));
-                let added = text::list(added);
-                self.may_ask(&if added.is_empty() {
-                    format!("the {user} packages as the recipe now has them")
-                } else {
-                    format!("the packages {added}")
-                })?;
+                self.may_ask(&request.what_is_new(user, old.map(|old| &old.request)))?;
                 let keep = old.map(|old| still_offered(old, &request.repositories)).unwrap_or_default();
                 choose(self.catalog()?, &keep)
                     .with_context(|| format!("cannot choose the packages of `{user}` for {}", self.inputs.platform))?

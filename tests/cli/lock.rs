@@ -68,7 +68,7 @@ fn locked_and_check_refuse_a_missing_or_stale_lock_and_say_why() {
         (r#"runc.version = "1.4.3""#, "runc"),
         (r#"platforms = ["amd64", "arm64"]"#, "arm64"),
         (r#"preload = [{ image = "images.test/app:1" }]"#, "images.test/app"),
-        (r#"remove.packages = ["open-iscsi"]"#, "packages"),
+        (r#"remove.packages = ["open-iscsi"]"#, "packages without open-iscsi"),
         ("crictl = false", "crictl"),
     ] {
         project.base_recipe(change);
