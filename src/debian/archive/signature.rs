@@ -169,3 +169,18 @@ fn check_binding(
     }
     if signs && !binding.key_flags().sign() { Err("is not meant for signing") } else { Ok(()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The samples are from `gpg --clearsign --digest-algo`, with an RSA key: newer kinds cannot sign with SHA-1.
+    #[test]
+    fn a_sound_signature_with_a_weak_hash_is_refused() {
+        let keyring = Keyring::read(include_bytes!("../tests/gpg/key.asc")).unwrap();
+        let verify = |document: &[u8]| keyring.verify_inline(document, Timestamp::MAX);
+        assert_eq!(verify(include_bytes!("../tests/gpg/sha256.asc")).unwrap(), "Label: test");
+        let refusal = verify(include_bytes!("../tests/gpg/sha1.asc")).unwrap_err().to_string();
+        assert!(refusal.contains("weak hash"), "{refusal}");
+    }
+}
