@@ -37,13 +37,15 @@ struct Table {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Symptom {
     id: String,
     patterns: Vec<String>,
     #[serde(default)]
     level: Level,
     fatal: Option<u64>,
+    #[serde(default)]
+    explains_all: bool,
     cause: String,
     fix: String,
     source: String,
@@ -189,6 +191,13 @@ impl Doctor {
             if clues.iter().all(|earlier| earlier.id != clue.id) {
                 clues.push(clue);
             }
+        }
+        let explains_all = |clue: &Clue| self.symptoms.iter().any(|known| known.explains_all && known.id == clue.id);
+        if clues.iter().any(|clue| clue.level != Level::Hint)
+            && let Some(at) = clues.iter().position(explains_all)
+        {
+            let root = Clue { level: Level::Cause, ..clues.remove(at) };
+            clues.insert(0, root);
         }
         let cause = clues.first().filter(|clue| clue.level == Level::Cause).map(|clue| clue.id.clone());
         Diagnosis { cause, clues, lines: self.lines }

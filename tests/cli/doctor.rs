@@ -69,8 +69,17 @@ fn a_directory_gives_the_root_cause_before_its_effects() {
 }
 
 #[test]
+fn emulation_comes_before_the_failures_that_it_causes() {
+    let warning = "nodesmith: warning: emulated: it is foreign; use the index\n";
+    assert!(diagnose(warning, 0)["cause"].is_null());
+    let failed = diagnose(format!("{warning}nodesmith: error: no-iptables: it cannot; load modules\n"), 1);
+    assert_eq!([&failed["cause"], &failed["clues"][0]["fix"]], ["emulated", "use the index"]);
+    assert_eq!(failed["clues"][1]["id"], "no-iptables");
+}
+
+#[test]
 fn reads_the_nodes_own_messages_however_the_log_was_saved() {
-    let log = "nodesmith: warning: emulated: it is slow; use another\n\x1b[0mnodesmith: error: not-privileged: it lacks a right; start it so\n";
+    let log = "nodesmith: warning: host-dev: it is shared; mount less\n\x1b[0mnodesmith: error: not-privileged: it lacks a right; start it so\n";
     let plain = diagnose(log, 1);
     let clue = &plain["clues"][0];
     assert_eq!([&clue["id"], &clue["cause"], &clue["fix"]], ["not-privileged", "it lacks a right", "start it so"]);
