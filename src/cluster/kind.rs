@@ -131,8 +131,7 @@ impl Cluster {
         let (stdout, stderr) = creating.stop()?;
         self.creation_log = stderr + &stdout;
         if !ended? {
-            let error = self.creation_log.lines().find_map(|line| line.strip_prefix("ERROR: "));
-            bail!("kind failed: {}", error.unwrap_or(self.creation_log.trim()));
+            bail!("kind failed: {}", complaint(&self.creation_log));
         }
         Ok(())
     }
@@ -186,5 +185,28 @@ impl Cluster {
         // kind ends with an error where a node is down or lacks crictl, but writes every log that it can get.
         drop(process::output(self.kind.command(&["export", "logs"]).arg(directory)));
         Ok(())
+    }
+}
+
+/// kind names the command that failed on one line, and then prints its output: a line or two from the engine, which
+/// say why, or pages from kubeadm, which are for the doctor.
+fn complaint(log: &str) -> String {
+    let Some(error) = log.lines().find_map(|line| line.strip_prefix("ERROR: ")) else { return log.trim().to_owned() };
+    let output = log.split_once("Command Output:").map_or("", |(_, output)| output);
+    let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if (1..=3).contains(&lines.len()) { format!("{error}: {}", lines.join(" ")) } else { error.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_complaint_has_the_engines_reason_but_not_kubeadms_log() {
+        let log = |output: &str| format!("Creating cluster\nERROR: `run` failed\n\nCommand Output: {output}\n");
+        assert_eq!(complaint(&log("Error: no such file")), "`run` failed: Error: no such file");
+        assert_eq!(complaint(&log(&"[init] step\n".repeat(40))), "`run` failed");
+        assert_eq!(complaint(&log("")), "`run` failed");
+        assert_eq!(complaint("unknown flag\n"), "unknown flag");
     }
 }
