@@ -46,6 +46,10 @@ pub fn build(context: &Context, target: &Target, on_packed: &(dyn Fn(&Blob) + Sy
     run_checks(context, &nodes, &expand(&[&templates[..], &settings.moving_tags].concat(), &Digest::of(b""))?)?;
 
     let (image, layers) = pack(context, &nodes, on_packed)?;
+    let trees =
+        nodes.into_iter().map(|node| Ok((image.variant(node.description.platform)?.descriptor.digest, node.tree)));
+    let trees = trees.collect::<Result<_>>()?;
+    let image = image.built_from(trees);
     let (tags, moving_tags) =
         (expand(&templates, &image.root.digest)?, expand(&settings.moving_tags, &image.root.digest)?);
     Ok(Built { image, tags, moving_tags, kubernetes, descriptions: prepared.descriptions, layers })

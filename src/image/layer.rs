@@ -16,6 +16,8 @@ use crate::tree::{Listing, archive, tar_writer};
 /// Raised whenever the same recipe and lock would give other bytes. The golden digest test forces that.
 pub const BUILDER_REVISION: u32 = 1;
 const CONTENTS: &str = "contents1";
+/// The memo that maps a layer which was compressed here to its plain form.
+const PLAIN: &str = "plain1";
 const OCI_GZIP: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 const OCI_ZSTD: &str = "application/vnd.oci.image.layer.v1.tar+zstd";
 const DOCKER_GZIP: &str = "application/vnd.docker.image.rootfs.diff.tar.gzip";
@@ -58,7 +60,9 @@ pub fn pack(
         cached = false;
         let size = listing.iter().filter_map(|(_, entry)| entry.as_file()).map(|file| file.blob.size).sum();
         let task = progress.task(&format!("Packing {title}"), Some(size));
-        compressed(store, compression, |out| tar_writer::write(store, listing, Tracked(out, task.as_ref())))
+        let mut plain = Hashing::new(Compressor::new(store.writer()?, compression)?);
+        tar_writer::write(store, listing, Tracked(&mut plain, task.as_ref()))?;
+        Ok(Layer { plain: plain.blob(), blob: plain.into_inner().finish()?.finish()?, compression })
     };
     let layer = store.memo(
         "layer",
@@ -76,22 +80,23 @@ pub fn remember_contents(store: &Store, layer: &Layer, listing: Listing) -> Resu
 
 /// Compresses a layer that arrived as a plain tar archive.
 pub fn compress(store: &Store, plain: &Blob, compression: Compression) -> Result<Layer> {
-    let build = || compressed(store, compression, |out| Ok(crate::files::copy(store.reader(plain)?, out).map(drop)?));
+    let build = || {
+        let mut compressor = Compressor::new(store.writer()?, compression)?;
+        crate::files::copy(store.reader(plain)?, &mut compressor)?;
+        let blob = compressor.finish()?.finish()?;
+        store.remember(PLAIN, &blob, plain)?;
+        Ok(Layer { blob, plain: *plain, compression })
+    };
     store.memo("compressed", &(BUILDER_REVISION, compression, plain), |layer: &Layer| store.has(&layer.blob), build)
-}
-
-fn compressed(
-    store: &Store,
-    compression: Compression,
-    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<Layer> {
-    let mut plain = Hashing::new(Compressor::new(store.writer()?, compression)?);
-    fill(&mut plain)?;
-    Ok(Layer { plain: plain.blob(), blob: plain.into_inner().finish()?.finish()?, compression })
 }
 
 /// Lists a stored layer of any compression, reading it only the first time.
 pub fn unpack(store: &Store, layer: &Blob) -> Result<Contents> {
+    // The plain form needs no decompressing, and its files stay where they are.
+    let plain = store.recall(PLAIN, layer).filter(|plain| store.has(plain)).unwrap_or(*layer);
+    if Format::of(&store.head(&plain)?) == Format::Plain {
+        return Ok(Contents { diff_id: plain.digest, listing: archive::list(store, &plain, &[])? });
+    }
     let read = |stream: &mut (dyn Read + Send)| {
         let mut plain = Tee(decompress(stream, layer.size)?, Hashing::new(io::sink()));
         let listing = archive::read(store, &mut plain, |_| true)?;

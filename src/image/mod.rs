@@ -10,7 +10,7 @@ pub mod layout;
 mod reference;
 pub mod spec;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 pub use self::compress::Compression;
 pub use self::reference::{Reference, Repository, check_tag};
 use self::spec::{Config, Descriptor, Index, Manifest};
-use crate::digest::Blob;
+use crate::digest::{Blob, Digest};
 use crate::platform::Platform;
 use crate::store::Store;
 use crate::tree::Tree;
@@ -66,6 +66,8 @@ pub struct Image {
     pub names: Vec<Reference>,
     store: Store,
     source: Arc<dyn Source>,
+    /// The files of each manifest that was just built, so that its layers need not be read back.
+    built_from: Arc<BTreeMap<Digest, Tree>>,
 }
 
 /// The image for one platform.
@@ -90,7 +92,11 @@ impl Variant {
 
 impl Image {
     pub fn new(store: &Store, root: Descriptor, source: Arc<dyn Source>) -> Self {
-        Self { root, names: Vec::new(), store: store.clone(), source }
+        Self { root, names: Vec::new(), store: store.clone(), source, built_from: Arc::default() }
+    }
+
+    pub fn built_from(self, trees: BTreeMap<Digest, Tree>) -> Self {
+        Self { built_from: Arc::new(trees), ..self }
     }
 
     pub fn stored(store: &Store, root: Descriptor) -> Self {
@@ -206,6 +212,9 @@ impl Image {
 
     /// The files that a container of the image sees.
     pub fn tree(&self, variant: &Variant) -> Result<Tree> {
+        if let Some(tree) = self.built_from.get(&variant.descriptor.digest) {
+            return Ok(tree.clone());
+        }
         let mut tree = Tree::new(&self.store);
         self.layers(variant)?.iter().try_for_each(|layer| tree.apply(&layer.listing))?;
         Ok(tree)

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
+use super::part::Window;
 use super::{SCRATCH, Store};
 use crate::digest::{Blob, Hashing};
 use crate::files::Temporary;
@@ -44,7 +45,7 @@ impl Write for BlobWriter {
 pub struct BlobReader {
     store: Store,
     expected: Blob,
-    file: fs_err::File,
+    file: Window,
     /// `None` for a blob that is known to be sound.
     seen: Option<Hashing<io::Sink>>,
     modified: SystemTime,
@@ -53,11 +54,8 @@ pub struct BlobReader {
 
 impl BlobReader {
     pub(super) fn new(store: &Store, blob: &Blob) -> Result<Self> {
-        let file = fs_err::File::open(store.blob_path(&blob.digest)).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => store.damaged(blob),
-            _ => error,
-        })?;
-        let modified = file.metadata()?.modified()?;
+        let file = store.window(blob)?;
+        let modified = file.modified()?;
         let seen = (store.sound().get(blob) != Some(&modified)).then(|| Hashing::new(io::sink()));
         Ok(Self { store: store.clone(), expected: *blob, file, seen, modified, remaining: blob.size })
     }
@@ -76,7 +74,7 @@ impl Read for BlobReader {
         if let Some(seen) = &mut self.seen {
             seen.write_all(&buffer[..length])?;
             if self.remaining == 0 {
-                if seen.blob() != self.expected || self.file.metadata()?.len() != self.expected.size {
+                if seen.blob() != self.expected {
                     return Err(self.store.damaged(&self.expected));
                 }
                 self.store.sound().insert(self.expected, self.modified);
@@ -93,12 +91,13 @@ impl Store {
 
     /// Call for a blob that was hashed as it was written.
     pub(super) fn note_written(&self, blob: &Blob) {
-        let modified = self.blob_path(&blob.digest).metadata().and_then(|metadata| metadata.modified());
+        let modified = self.window(blob).and_then(|window| window.modified());
         self.sound().extend(modified.map(|modified| (*blob, modified)));
     }
 
     pub(super) fn damaged(&self, blob: &Blob) -> io::Error {
         self.0.found_damage.store(true, Ordering::Relaxed);
+        self.forget_part(&blob.digest);
         io::Error::other(format!("the cache entry {} is damaged", self.blob_path(&blob.digest).display()))
     }
 }

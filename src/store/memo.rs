@@ -47,6 +47,11 @@ impl Store {
         file.write_all(format!("{}\n{json}", Digest::of(json.as_bytes())).as_bytes())?;
         Ok(file.rename_to(&self.path(MEMOS, &memo_name(kind, key)?))?)
     }
+
+    pub(super) fn forget(&self, kind: &str, key: &impl Serialize) {
+        // Most likely there was none.
+        let _ = memo_name(kind, key).map(|name| fs_err::remove_file(self.path(MEMOS, &name)));
+    }
 }
 
 fn memo_name(kind: &str, key: &impl Serialize) -> Result<String> {

@@ -7,12 +7,13 @@
 mod blob;
 mod fetch;
 mod memo;
+mod part;
 mod partial;
 mod upkeep;
 pub mod vendor;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -82,7 +83,7 @@ impl Store {
     }
 
     pub fn find(&self, digest: &Digest) -> Option<Blob> {
-        used(&self.blob_path(digest)).map(|size| Blob { digest: *digest, size })
+        self.place_of(digest).map(|place| Blob { digest: *digest, size: place.size })
     }
 
     pub fn has(&self, blob: &Blob) -> bool {
@@ -149,10 +150,10 @@ impl Store {
         self.memo("head", blob, |_| true, read)
     }
 
-    /// A checked blob as a file, for formats that need to seek.
-    pub fn open_checked(&self, blob: &Blob) -> Result<fs_err::File> {
+    /// A checked blob, for formats that need to seek.
+    pub fn open_checked(&self, blob: &Blob) -> Result<impl Read + Seek + use<>> {
         self.read_with(blob, |_| Ok(()))?;
-        Ok(fs_err::File::open(self.blob_path(&blob.digest))?)
+        Ok(self.window(blob)?)
     }
 
     /// Runs `work`. If it fails after meeting a damaged entry, drops every damaged entry and runs it once more.

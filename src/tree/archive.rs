@@ -32,12 +32,20 @@ pub fn is_stored(store: &Store, listing: &Listing) -> bool {
 /// left out.
 pub fn list(store: &Store, archive: &Blob, skipped: &[&str]) -> Result<Listing> {
     let keep = |path: &str| !skipped.contains(&path::name(path));
-    let read = || store.read_with(archive, |stream| read(store, decompress(stream, archive.size)?, keep));
+    let read = || {
+        let plain = (Format::of(&store.head(archive)?) == Format::Plain).then_some(archive);
+        store.read_with(archive, |stream| read_from(store, plain, decompress(stream, archive.size)?, keep))
+    };
     store.memo("listing1", &(archive, skipped), |listing| is_stored(store, listing), read)
 }
 
 /// Reads a plain tar stream to its end, storing the files that `keep` accepts.
 pub fn read(store: &Store, stream: impl Read, keep: impl Fn(&str) -> bool) -> Result<Listing> {
+    read_from(store, None, stream, keep)
+}
+
+/// `stored` is the blob whose very bytes the stream yields, if there is one.
+fn read_from(store: &Store, stored: Option<&Blob>, stream: impl Read, keep: impl Fn(&str) -> bool) -> Result<Listing> {
     let mut archive = tar::Archive::new(stream);
     let mut listing = Listing::new();
     let mut positions: BTreeMap<String, usize> = BTreeMap::new();
@@ -69,7 +77,9 @@ pub fn read(store: &Store, stream: impl Read, keep: impl Fn(&str) -> bool) -> Re
             }
             original.clone()
         } else {
-            entry(store, &header, &extensions, target, &mut member).with_context(|| format!("cannot read {path}"))?
+            let within = stored.map(|blob| (blob, member.raw_file_position()));
+            let content = || File::from_member(store, within, &mut member);
+            entry(&header, &extensions, target, content).with_context(|| format!("cannot read {path}"))?
         };
         metadata_size += 2 * path.len() + text_size(&entry);
         positions.insert(path.clone(), listing.len());
@@ -128,7 +138,12 @@ fn text(extensions: &Extensions, key: &str, in_header: &[u8]) -> String {
     String::from_utf8_lossy(extensions.get(key).map_or(in_header, Vec::as_slice)).into_owned()
 }
 
-fn entry(store: &Store, header: &Header, extensions: &Extensions, target: String, content: impl Read) -> Result<Entry> {
+fn entry(
+    header: &Header,
+    extensions: &Extensions,
+    target: String,
+    content: impl FnOnce() -> Result<File>,
+) -> Result<Entry> {
     // Some writers leave a numeric field blank; a PAX time may have a fraction.
     let number = |key: &str, in_header: io::Result<u64>| {
         let extended =
@@ -146,7 +161,7 @@ fn entry(store: &Store, header: &Header, extensions: &Extensions, target: String
             Kind::Directory
         }
         EntryType::Regular | EntryType::Continuous => {
-            let file = File::from_stream(store, content)?;
+            let file = content()?;
             if file.blob.size != size {
                 bail!("the archive ends after {} of its {size} bytes", file.blob.size);
             }

@@ -81,10 +81,19 @@ impl File {
         Self { blob, elf_machine: None, hard_linked: false }
     }
 
-    pub fn from_stream(store: &Store, mut content: impl Read) -> Result<Self> {
+    pub fn from_stream(store: &Store, content: impl Read) -> Result<Self> {
+        Self::from_member(store, None, content)
+    }
+
+    /// `within` is the stored blob that `content` is being read from, and the offset there.
+    pub(super) fn from_member(store: &Store, within: Option<(&Blob, u64)>, mut content: impl Read) -> Result<Self> {
         let mut head = Vec::new();
         let small = (content.by_ref().take(SMALL_FILE).read_to_end(&mut head)? as u64) < SMALL_FILE;
-        let blob = if small { store.put(&head)? } else { store.put_stream(head.chain(content))? };
+        let blob = match within {
+            _ if small => store.put(&head)?,
+            Some((outer, offset)) => store.put_part(outer, offset, head.chain(content))?,
+            None => store.put_stream(head.chain(content))?,
+        };
         Ok(Self { elf_machine: elf_machine(&head), ..Self::data(blob) })
     }
 

@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use rand::Rng;
 
+use crate::support::archive::Tar;
+use crate::support::pod_image::{PodImage, SaveFormat};
 use crate::support::project::{Project, Running};
 use crate::support::reader::{Image, Index};
 use crate::support::server::Fault;
@@ -115,6 +117,28 @@ fn damage_never_reaches_the_output() {
         fs::remove_dir_all(project.path("out")).unwrap();
         assert_eq!(project.build("").digest, digest);
     }
+}
+
+#[test]
+fn a_file_in_a_layer_in_a_plain_archive_is_not_cached_again_and_heals_with_it() {
+    let project = Project::node("preload = [{ archive = 'app.tar' }]");
+    let mut image = PodImage::of_program("amd64", "/app", "app");
+    let data = "compressible ".repeat(20_000);
+    image.layers.push(Tar::new().file("data", &data).bytes());
+    project.write("app.tar", image.saved("app:1", SaveFormat::Old));
+    let digest = project.run("build").digest();
+
+    let mut holders = files_below(&project.cache());
+    holders.retain(|_, bytes| String::from_utf8_lossy(bytes).contains(&data));
+    assert_eq!(holders.len(), 1, "{:?}", holders.keys());
+    let (name, mut bytes) = holders.pop_first().unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(project.cache().join(name), bytes).unwrap();
+    for name in files_below(&project.cache()).keys().filter(|name| name.contains("memos/compressed-")) {
+        fs::remove_file(project.cache().join(name)).unwrap();
+    }
+    assert_eq!(project.run("build").says(&["damaged"]).digest(), digest);
 }
 
 #[test]
