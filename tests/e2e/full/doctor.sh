@@ -71,6 +71,18 @@ make_faults() {
   touch not-a-socket
 }
 
+# As a user meets it, without `nodesmith test`: kind's own output has the symptom, and only the node's logs the cause.
+control_plane_times_out() {
+  printf '%s\n' 'kind: Cluster' 'apiVersion: kind.x-k8s.io/v1alpha4' "$(containerd_patch "$CRI.sandbox_image = '127.0.0.1:5000/pause:0'")" \
+    "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiServer: {timeoutForControlPlane: 15s}}']" >timeout.yaml
+  mkdir timeout
+  kind create cluster --retain --image localhost/distro:test --config timeout.yaml &>timeout/kind.log || true
+  kind export logs timeout || true
+  kind delete cluster
+  exits 1 '^symptom: control-plane-timeout: ' nodesmith doctor timeout/kind.log
+  exits 1 '^likely cause: missing-pause: ' nodesmith doctor timeout
+}
+
 healthy_logs() {
   create_cluster localhost/distro:test --wait 120s
   kind export logs healthy || true
@@ -107,5 +119,6 @@ offline() {
   check "a kubelet flag that does not exist" fails_with flag unknown-flag \
     "kubeadmConfigPatches: ['{kind: InitConfiguration, nodeRegistration: {kubeletExtraArgs: {no-such-flag: x}}}']"
   check "the failures leave nothing but logs behind" nothing_is_left
+  check "a control plane that times out" control_plane_times_out
   check "a healthy cluster's logs show no failure" healthy_logs
 }

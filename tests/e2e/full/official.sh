@@ -25,6 +25,8 @@ online() {
   prepare_upstream
   serve_upstream
   require "a recipe in the official form builds for both architectures" prepare_official
+  check "verify --rebuild matches both from an empty cache" nodesmith --cache-dir empty-cache verify --rebuild "oci:$SCRATCH/official/image"
+  rm -rf empty-cache
   # shellcheck disable=SC2046 # one word for each image
   offer_image $(grep -o 'docker.io/kindest/[^"]*' "$PROJECT/recipes/data/upstream.toml")
   for recipe in base v1.33 v1.34 v1.35 v1.36; do
