@@ -5,7 +5,8 @@ readonly GUEST_SECONDS=2400
 
 # debian_system NAME MMDEBSTRAP_FLAG...: a copy of that system as $SCRATCH/NAME, with the guest's scripts in /test.
 debian_system() {
-  local kept=$TOOLS/guest-$1 root=$SCRATCH/$1
+  local kept root=$SCRATCH/$1
+  kept=$TOOLS/guest-$1-$(sha256sum <<<"$*" | head -c 8)
   if [[ ! -d $kept ]]; then
     rm -rf --one-file-system "$kept.new"
     mmdebstrap --quiet --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' "${@:2}" trixie "$kept.new" "$(debian_mirror)"
@@ -15,12 +16,17 @@ debian_system() {
   install -D -t "$root/test" "$PROJECT"/tests/hosts/guest/* "$PROJECT"/tests/e2e/lib/{checks,cluster}.sh
 }
 
-# load_into_docker DATA_DIRECTORY ARCHIVE, in the sandbox
+make_arm64_archive() {
+  [[ -e $SCRATCH/arm64.tar ]] ||
+    (cd "$SCRATCH" && nodesmith --quiet build distro-base --platform linux/arm64 --archive arm64.tar >/dev/null)
+}
+
+# load_into_docker DATA_DIRECTORY ARCHIVE NAME, in the sandbox
 load_into_docker() {
   start_docker "$1"
   make_probe_image
-  docker tag "$(docker load --quiet --input "$2" | awk 'END { print $NF }')" localhost/node:test
-  docker save --output "$SCRATCH/loaded.tar" localhost/node:test
+  docker tag "$(docker load --quiet --input "$2" | awk 'END { print $NF }')" "$3"
+  docker save --output "$SCRATCH/loaded.tar" "$3"
 }
 
 # load_into_podman ROOT, in the sandbox. The guest's own podman does it, for root and for the user.
@@ -48,7 +54,7 @@ make_amd64_guest() {
   local root=$SCRATCH/amd64
   [[ ! -e $root.disk ]] || return 0
   debian_system amd64 --variant minbase --include \
-    aardvark-dns,dbus-user-session,docker-cli,docker.io,iproute2,iptables,kmod,libpam-systemd,linux-image-cloud-amd64,netavark,nftables,passt,podman,procps,systemd-sysv,udev,uidmap
+    aardvark-dns,dbus-user-session,docker-cli,docker.io,iproute2,iptables,kmod,libpam-systemd,linux-image-cloud-amd64,netavark,nftables,passt,podman,procps,qemu-user,qemu-user-binfmt,systemd-sysv,udev,uidmap
   chroot "$root" useradd --create-home --uid 1000 --shell /bin/bash user
   rm -f "$root"/etc/systemd/system/{multi-user,timers,default}.target.wants/{docker,containerd,podman,apt,netavark}*
   install -D -t "$root/etc/systemd/system" "$root/test/row.service" --mode 644
@@ -58,9 +64,11 @@ make_amd64_guest() {
 
   prepare_distro
   nodesmith --quiet --locked build "$SCRATCH/distro/recipes/distro.toml" --archive "$SCRATCH/node.tar" >/dev/null
-  sandbox "$0" --in-sandbox load_into_docker "$root/var/lib/docker" "$SCRATCH/node.tar"
+  make_arm64_archive
+  sandbox "$0" --in-sandbox load_into_docker "$root/var/lib/docker" "$SCRATCH/arm64.tar" localhost/node:arm64
+  sandbox "$0" --in-sandbox load_into_docker "$root/var/lib/docker" "$SCRATCH/node.tar" localhost/node:test
   sandbox "$0" --in-sandbox load_into_podman "$root"
-  install -t "$root/usr/local/bin" "$TOOLS/bin/kind" "$SCRATCH/bin/kubectl"
+  install -t "$root/usr/local/bin" "$TOOLS/bin/kind" "$SCRATCH"/bin/{kubectl,nodesmith}
   install -m 644 -t "$root/test" "$SCRATCH/probe.tar"
 
   cp "$root"/boot/vmlinuz-* "$root.kernel"
@@ -79,10 +87,10 @@ make_arm64_guest() {
   mv "$root"/boot/vmlinuz-* "$root.kernel"
   (cd "$root" && find . | cpio --quiet --create --format newc) >"$root.initrd"
 
-  (cd "$SCRATCH" && nodesmith --quiet build distro-base --platform linux/arm64 --archive base.tar >/dev/null)
-  sandbox "$0" --in-sandbox load_into_docker "$root.docker" "$SCRATCH/base.tar"
+  make_arm64_archive
+  sandbox "$0" --in-sandbox load_into_docker "$root.docker" "$SCRATCH/arm64.tar" localhost/node:test
   mke2fs -q -t ext4 -d "$root.docker" "$root.disk" 4G
-  rm -rf --one-file-system "$root" "$root.docker" "$SCRATCH"/{base,loaded}.tar
+  rm -rf --one-file-system "$root" "$root.docker" "$SCRATCH/loaded.tar"
 }
 
 # boot_guest NAME QEMU FLAG...: nothing that the guest writes reaches its disk.
