@@ -49,7 +49,6 @@ pub struct BlobReader {
     /// `None` for a blob that is known to be sound.
     seen: Option<Hashing<io::Sink>>,
     modified: SystemTime,
-    remaining: u64,
 }
 
 impl BlobReader {
@@ -57,7 +56,7 @@ impl BlobReader {
         let file = store.window(blob)?;
         let modified = file.modified()?;
         let seen = (store.sound().get(blob) != Some(&modified)).then(|| Hashing::new(io::sink()));
-        Ok(Self { store: store.clone(), expected: *blob, file, seen, modified, remaining: blob.size })
+        Ok(Self { store: store.clone(), expected: *blob, file, seen, modified })
     }
 
     pub(super) fn is_checking(&self) -> bool {
@@ -68,12 +67,13 @@ impl BlobReader {
 impl Read for BlobReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.file.read(buffer)?;
-        let cut_short = length == 0 && !buffer.is_empty() && self.remaining > 0;
-        let remaining = self.remaining.checked_sub(length as u64).filter(|_| !cut_short);
-        self.remaining = remaining.ok_or_else(|| self.store.damaged(&self.expected))?;
+        let cut_short = length == 0 && !buffer.is_empty() && self.file.remaining() > 0;
+        if cut_short {
+            return Err(self.store.damaged(&self.expected));
+        }
         if let Some(seen) = &mut self.seen {
             seen.write_all(&buffer[..length])?;
-            if self.remaining == 0 {
+            if self.file.remaining() == 0 {
                 if seen.blob() != self.expected {
                     return Err(self.store.damaged(&self.expected));
                 }

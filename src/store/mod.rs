@@ -184,8 +184,12 @@ impl Store {
 }
 
 pub fn hash_file(path: &Path) -> Result<Blob> {
+    hash(fs_err::File::open(path)?)
+}
+
+fn hash(content: impl Read) -> Result<Blob> {
     let mut hasher = Hashing::new(io::sink());
-    files::copy(fs_err::File::open(path)?, &mut hasher)?;
+    files::copy(content, &mut hasher)?;
     Ok(hasher.blob())
 }
 

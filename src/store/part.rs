@@ -7,9 +7,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, used};
-use crate::digest::{Blob, Digest, Hashing};
-use crate::files;
+use super::{Store, hash, used};
+use crate::digest::{Blob, Digest};
 
 const PART: &str = "part1";
 
@@ -34,9 +33,7 @@ impl Store {
     /// Stores `content`, which is being read from `outer` at `offset`.
     pub fn put_part(&self, outer: &Blob, offset: u64, content: impl Read) -> Result<Blob> {
         let Some(around) = self.place_of(&outer.digest) else { return self.put_stream(content) };
-        let mut hasher = Hashing::new(io::sink());
-        files::copy(content, &mut hasher)?;
-        let blob = hasher.blob();
+        let blob = hash(content)?;
         if !self.has(&blob) {
             self.remember(PART, &blob.digest, &Place { offset: around.offset + offset, size: blob.size, ..around })?;
             self.note_written(&blob);
@@ -74,11 +71,16 @@ impl Window {
     pub(super) fn modified(&self) -> io::Result<SystemTime> {
         self.file.metadata()?.modified()
     }
+
+    pub(super) fn remaining(&self) -> u64 {
+        self.size.saturating_sub(self.position)
+    }
 }
 
 impl Read for Window {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = (&mut self.file).take(self.size.saturating_sub(self.position)).read(buffer)?;
+        let remaining = self.remaining();
+        let length = (&mut self.file).take(remaining).read(buffer)?;
         self.position += length as u64;
         Ok(length)
     }
