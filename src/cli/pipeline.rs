@@ -45,11 +45,7 @@ pub fn build(context: &Context, target: &Target, on_packed: &(dyn Fn(&Blob) + Sy
     // The digest is not known yet, and no rule depends on it.
     run_checks(context, &nodes, &expand(&[&templates[..], &settings.moving_tags].concat(), &Digest::of(b""))?)?;
 
-    let (image, layers) = pack(context, &nodes, on_packed)?;
-    let trees =
-        nodes.into_iter().map(|node| Ok((image.variant(node.description.platform)?.descriptor.digest, node.tree)));
-    let trees = trees.collect::<Result<_>>()?;
-    let image = image.built_from(trees);
+    let (image, layers) = pack(context, nodes, on_packed)?;
     let (tags, moving_tags) =
         (expand(&templates, &image.root.digest)?, expand(&settings.moving_tags, &image.root.digest)?);
     Ok(Built { image, tags, moving_tags, kubernetes, descriptions: prepared.descriptions, layers })
@@ -57,7 +53,7 @@ pub fn build(context: &Context, target: &Target, on_packed: &(dyn Fn(&Blob) + Sy
 
 /// Builds the descriptions that an image carries, without checking them.
 pub fn rebuild(context: &Context, descriptions: &[Description]) -> Result<Image> {
-    Ok(pack(context, &assemble(context, descriptions)?, &|_| {})?.0)
+    Ok(pack(context, assemble(context, descriptions)?, &|_| {})?.0)
 }
 
 pub fn assemble(context: &Context, descriptions: &[Description]) -> Result<Vec<Node>> {
@@ -83,7 +79,7 @@ fn run_checks(context: &Context, nodes: &[Node], tags: &[String]) -> Result<()> 
     Ok(())
 }
 
-fn pack(context: &Context, nodes: &[Node], on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<(Image, Vec<PackedLayer>)> {
+fn pack(context: &Context, nodes: Vec<Node>, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<(Image, Vec<PackedLayer>)> {
     let first = nodes.first().context("there is no platform to build")?;
     context.terminal.detail("Packing");
     let packed = nodes.iter().map(|node| node::pack(node, &*context.terminal, on_packed));
@@ -105,7 +101,9 @@ fn pack(context: &Context, nodes: &[Node], on_packed: &(dyn Fn(&Blob) + Sync)) -
             .into_iter()
             .filter(|(key, _)| key.starts_with("org.opencontainers.image.")),
     );
-    let image = node::index(&context.fetcher.store, first.description.image.media_types, manifests, annotations)?;
+    let family = first.description.image.media_types;
+    let trees = manifests.iter().zip(nodes).map(|(manifest, node)| (manifest.digest, node.tree)).collect();
+    let image = node::index(&context.fetcher.store, family, manifests, annotations)?.built_from(trees);
     context.terminal.detail("Packed");
     Ok((image, layers.concat()))
 }
