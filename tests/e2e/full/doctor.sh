@@ -20,7 +20,7 @@ run_test() { TMPDIR=$WORK/tmp KUBECONFIG=$WORK/untouched-kubeconfig exec nodesmi
 
 passes() {
   (run_test --json "oci:$SCRATCH/distro/image") | tee report.json
-  equal 'boot cri nodes pods dns service' "$(jq -r '[.steps[] | select(.result == "passed").id] | join(" ")' report.json)"
+  every_step_passed report.json
 }
 
 has_a_node() { prints control-plane docker ps; }
@@ -40,7 +40,7 @@ interrupted() {
 # fails_with NAME ID CONFIG: `test` fails on a one-node cluster, keeps its logs in NAME, and puts ID first.
 fails_with() {
   local status=0
-  printf 'kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n%s\n' "$3" >"$1.yaml"
+  kind_config "$3" >"$1.yaml"
   (run_test --json docker:localhost/distro:test --kind-config "$1.yaml" --logs "$1" --wait 150) >"$1.json" || status=$?
   cat "$1.json"
   equal 1 "$status"
@@ -73,7 +73,7 @@ make_faults() {
 
 # As a user meets it, without `nodesmith test`: kind's own output has the symptom, and only the node's logs the cause.
 control_plane_times_out() {
-  printf '%s\n' 'kind: Cluster' 'apiVersion: kind.x-k8s.io/v1alpha4' "$(containerd_patch "$CRI.sandbox_image = '127.0.0.1:5000/pause:0'")" \
+  kind_config "$(containerd_patch "$CRI.sandbox_image = '127.0.0.1:5000/pause:0'")" \
     "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiServer: {timeoutForControlPlane: 15s}}']" >timeout.yaml
   mkdir timeout
   kind create cluster --retain --image localhost/distro:test --config timeout.yaml &>timeout/kind.log || true

@@ -38,8 +38,8 @@ TOML
 test_passes() {
   unshare --net sh -ec 'ip link set lo up; exec "$@"' sh nodesmith --json test "oci:$SCRATCH/distro/image" --logs logs --wait 240 |
     tee report.json
-  equal 'podman: boot cri nodes pods dns service' \
-    "$(jq -r '"\(.engine): \([.steps[] | select(.result == "passed").id] | join(" "))"' report.json)"
+  equal podman "$(jq -r .engine report.json)"
+  every_step_passed report.json
 }
 
 offline() {

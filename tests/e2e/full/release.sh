@@ -141,7 +141,7 @@ release() {
   check "it agrees with syft on the Debian packages" debian_packages_agree
   check "a key-signed image verifies with cosign, and an unsigned one does not" signature_verifies "$NODES@$(<plain.digest)"
 
-  printf '%s\n' 'kind: Cluster' 'apiVersion: kind.x-k8s.io/v1alpha4' 'nodes:' '- role: control-plane' "  image: $NODES:v1.33.4-motd" >kind.yaml
+  kind_config 'nodes:' '- role: control-plane' "  image: $NODES:v1.33.4-motd" >kind.yaml
   check "pin --check refuses the unpinned config" exits 1 'not pinned' nodesmith pin --check kind.yaml
   require "pin pins it from the release file" nodesmith pin kind.yaml --release release.json
   check "the pin is the built digest" grep -F "@$(<motd.digest)" kind.yaml

@@ -37,7 +37,7 @@ rule() {
 
 # cluster_rule ID CONFIG
 cluster_rule() {
-  printf 'kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n%s\n' "$2" >kind.yaml
+  kind_config "$2" >kind.yaml
   check "$1, in a cluster's configuration" finds error "$1" "oci:$SCRATCH/distro/image" --kind-config kind.yaml
   echo "$1" >>covered
 }

@@ -12,6 +12,14 @@ create_cluster() {
   return 1
 }
 
+# kind_config YAML...: a cluster's configuration with these top-level entries.
+kind_config() { printf '%s\n' 'kind: Cluster' 'apiVersion: kind.x-k8s.io/v1alpha4' "$@"; }
+
+# every_step_passed REPORT: of `nodesmith --json test`.
+every_step_passed() {
+  equal 'boot cri nodes pods dns service' "$(jq -r '[.steps[] | select(.result == "passed").id] | join(" ")' "$1")"
+}
+
 # start_node NAME IMAGE [DOCKER_FLAG...]: a container like those of kind, in no cluster.
 start_node() {
   docker run --detach --tty --name "$1" --hostname "$1" --privileged --cgroupns private \
