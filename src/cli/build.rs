@@ -17,7 +17,7 @@ use crate::progress::Progress;
 use crate::{files, text};
 
 /// Belongs to no registry, so no engine tries to pull it.
-const LOCAL_REPOSITORY: &str = "localhost/nodesmith/node";
+pub const LOCAL_REPOSITORY: &str = "localhost/nodesmith/node";
 const PLACEHOLDER: &str = "{kubernetes}";
 
 /// Build an image, check it, and print its digest
@@ -36,7 +36,7 @@ pub struct Args {
     /// Write an archive that Docker and podman load; with several versions, put {kubernetes} in the name
     #[arg(long, value_name = "FILE")]
     archive: Option<PathBuf>,
-    /// Load this machine's platform into Docker or podman
+    /// Load this machine's platform into Docker, podman, nerdctl or finch
     #[arg(long)]
     load: bool,
     /// The image's name in the archive or the engine [default: localhost/nodesmith/node, with the recipe's first tag]
@@ -83,9 +83,14 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
             engine.load(&built.image, platform, &name)?;
         }
 
+        // Docker's containerd store knows an image by its manifest's digest, and its classic store by its config's.
+        let loaded = engine.as_ref().and_then(|engine| engine.image_id(&name)).map(|id| (platform, id));
         let id = built.image.variant(platform)?.manifest.config.digest;
         let next = match (&engine, &archive, &out) {
-            (Some(_), ..) => format!("Image ID: {id}\nNext: {}", use_of(&built, &name)),
+            (Some(_), ..) => {
+                let id = loaded.map(|(_, id)| format!("Image ID: {id}\n")).unwrap_or_default();
+                format!("{id}Next: {}", use_of(&built, &name))
+            }
             (_, Some(path), _) => {
                 format!("Image ID: {id}\nNext: docker load --input {} && {}", quoted(path), use_of(&built, &name))
             }
@@ -94,7 +99,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         };
         context.terminal.note(&format!("\n{}\n{next}", summary(&built)));
         digests += &format!("{digest}\n");
-        results.push(describe(&built, (engine.is_some() || archive.is_some()).then_some(&name))?);
+        results.push(describe(&built, (engine.is_some() || archive.is_some()).then_some(&name), loaded)?);
     }
     context.print(&json!({ "images": results }), &digests)?;
     Ok(Outcome::Done)
@@ -111,7 +116,7 @@ fn fill(path: &Path, built: &Built) -> PathBuf {
     }
 }
 
-fn quoted(path: &Path) -> String {
+pub fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
     let plain = text.chars().all(|letter| letter.is_alphanumeric() || "./-_".contains(letter));
     if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
@@ -156,10 +161,12 @@ fn summary(built: &Built) -> String {
     text::table(&rows)
 }
 
-fn describe(built: &Built, name: Option<&Reference>) -> Result<serde_json::Value> {
+/// `loaded` is the platform that an engine took, with the ID that it gave the image.
+fn describe(built: &Built, name: Option<&Reference>, loaded: Option<(Platform, Digest)>) -> Result<serde_json::Value> {
     let platform = |variant: &crate::image::Variant| {
         let layers: Vec<_> = built.layers.iter().filter(|layer| Some(layer.platform) == variant.platform()).collect();
-        let (digest, id) = (variant.descriptor.digest, variant.manifest.config.digest);
+        let in_engine = loaded.filter(|(platform, _)| Some(*platform) == variant.platform());
+        let (digest, id) = (variant.descriptor.digest, in_engine.map_or(variant.manifest.config.digest, |(_, id)| id));
         json!({ "platform": variant.platform(), "digest": digest, "id": id, "size": variant.size(), "layers": layers })
     };
     Ok(json!({

@@ -1,4 +1,4 @@
-//! Moves images into and out of the user's Docker or podman.
+//! Moves images into and out of the user's container engine.
 
 use std::env;
 use std::process::{Child, Command, Stdio};
@@ -6,12 +6,28 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use super::{Image, Reference, archive};
-use crate::digest::Blob;
+use crate::digest::{Blob, Digest};
 use crate::platform::Platform;
 use crate::store::Store;
 use crate::{files, parallel};
 
 pub const PROVIDER_VARIABLE: &str = "KIND_EXPERIMENTAL_PROVIDER";
+/// The values of that variable that kind knows.
+pub const PROVIDERS: [&str; 5] = ["docker", "podman", "nerdctl", "finch", "nerdctl.lima"];
+/// The engines in the order in which kind tries them, each with the start of its answer to `-v`.
+const DETECTED: [(&str, &str); 4] = [
+    ("docker", "Docker version"),
+    ("nerdctl", "nerdctl version"),
+    ("finch", "finch version"),
+    ("podman", "podman version"),
+];
+/// Docker's containerd store prints this and ends with status 0, though the image cannot run.
+const UNPACK_FAILURE: &str = "Error unpacking image";
+
+/// The NAME of `docker:NAME`. `docker://` starts a registry's reference.
+pub fn image_name(written: &str) -> Option<&str> {
+    written.trim().strip_prefix("docker:").filter(|name| !name.starts_with("//"))
+}
 
 #[derive(Clone, Debug)]
 pub struct Engine {
@@ -21,21 +37,38 @@ pub struct Engine {
 impl Engine {
     /// The engine that kind would use.
     pub fn find() -> Result<Self> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let installed = |name: &&str| env::split_paths(&path).any(|directory| directory.join(name).is_file());
         let chosen = env::var(PROVIDER_VARIABLE).ok().filter(|name| !name.is_empty());
-        let program = chosen.or_else(|| ["docker", "podman"].into_iter().find(installed).map(str::to_owned));
-        Ok(Self {
-            program: program.context(
-                "neither docker nor podman is on the PATH; install one (`build` can do without: --out, --archive)",
-            )?,
-        })
+        let program = chosen.or_else(|| detect().map(str::to_owned)).context(
+            "neither docker nor podman is on the PATH, nor nerdctl or finch; install one (`build` can do without: --out, --archive)",
+        )?;
+        Ok(Self { program })
+    }
+
+    /// finch is nerdctl in a virtual machine.
+    pub fn is_nerdctl(&self) -> bool {
+        matches!(self.program.as_str(), "nerdctl" | "nerdctl.lima" | "finch")
     }
 
     /// Loads one platform of an image under a name.
     pub fn load(&self, image: &Image, platform: Platform, name: &Reference) -> Result<()> {
         let single = Image { root: image.variant(platform)?.descriptor, ..image.clone() };
-        self.run(&["load"], |child| archive::write(&single, name, platform, child.stdin.take().context("no pipe")?))
+        let said = self.run(&["load"], |child| {
+            let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipe")?;
+            parallel::join(|| archive::write(&single, name, platform, stdin), || Ok(files::read_document(stdout)?))
+        });
+        if let Some(line) = String::from_utf8_lossy(&said?.1).lines().find(|line| line.starts_with(UNPACK_FAILURE)) {
+            bail!(
+                "`{0} load` failed: {line}; check the free space on the engine's disk, run `{0} rmi {name}`, and try again",
+                self.program
+            );
+        }
+        Ok(())
+    }
+
+    /// The engine's own ID of an image, if it has the image.
+    pub fn image_id(&self, name: &Reference) -> Option<Digest> {
+        let printed = answer(&self.program, &["image", "inspect", &name.to_string()])?;
+        serde_json::from_str::<serde_json::Value>(&printed).ok()?.pointer("/0/Id")?.as_str()?.parse().ok()
     }
 
     /// An image of the engine, as a stored archive.
@@ -59,4 +92,20 @@ impl Engine {
             if status.success() { Ok(value) } else { Err(anyhow::anyhow!("`{shown}` ended with {status}")) }
         })
     }
+}
+
+/// kind goes by the answer and not by the name, since `docker` is often a script that runs podman or nerdctl.
+/// Where no answer is one that it knows, any of them that is installed may still load an image.
+fn detect() -> Option<&'static str> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let is_installed = |name: &str| env::split_paths(&path).any(|directory| directory.join(name).is_file());
+    let installed: Vec<_> = DETECTED.into_iter().filter(|(name, _)| is_installed(name)).collect();
+    let is_genuine = |(name, start): &&(&str, &str)| answer(name, &["-v"]).is_some_and(|said| said.starts_with(start));
+    let genuine = if installed.len() > 1 { installed.iter().find(is_genuine) } else { None };
+    genuine.or(installed.first()).map(|(name, _)| *name)
+}
+
+fn answer(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }

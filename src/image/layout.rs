@@ -21,6 +21,8 @@ const BLOBS: &str = "blobs/sha256";
 /// containerd and Docker take an image's name from the first; podman and skopeo from the second.
 const CONTAINERD_NAME: &str = "io.containerd.image.name";
 const OCI_NAME: &str = oci_spec::image::ANNOTATION_REF_NAME;
+/// Marks an entry that containerd exported beside an image because it refers to it, such as a signature.
+const REFERRER: &str = "io.containerd.manifest.subject";
 
 pub fn blob_name(digest: &Digest) -> String {
     format!("{BLOBS}/{}", digest.hex())
@@ -78,6 +80,9 @@ pub fn only(mut images: Vec<Image>) -> Result<Image> {
 fn images(store: &Store, index: &[u8], source: Arc<dyn Source>) -> Result<Vec<Image>> {
     let mut images: Vec<Image> = Vec::new();
     for entry in serde_json::from_slice::<Index>(index)?.manifests {
+        if entry.annotations.contains_key(REFERRER) && !entry.annotations.contains_key(CONTAINERD_NAME) {
+            continue;
+        }
         // The OCI key often holds a bare tag, which names no repository.
         let full_name = entry.annotations.get(OCI_NAME).filter(|name| name.contains('/'));
         let name = entry.annotations.get(CONTAINERD_NAME).or(full_name).and_then(|name| name.parse().ok());
