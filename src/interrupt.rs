@@ -26,7 +26,15 @@ impl Cleanup {
     }
 
     pub fn cancel(self) {
-        pending().remove(&self.0);
+        self.cancel_with(|| ());
+    }
+
+    /// Cancels it and finishes the work as one step, which an interrupt waits for.
+    /// The closure may not create or drop another `Cleanup`.
+    pub fn cancel_with<T>(self, finish: impl FnOnce() -> T) -> T {
+        let mut pending = pending();
+        pending.remove(&self.0);
+        finish()
     }
 }
 

@@ -19,6 +19,7 @@ mod schema;
 mod signals;
 mod terminal;
 mod test;
+mod up;
 mod vendor;
 mod verify;
 
@@ -35,7 +36,12 @@ use crate::error::BadInput;
 
 /// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them
 #[derive(Parser)]
-#[command(name = "nodesmith", version, max_term_width = 120, after_help = "Example:\n  nodesmith build v1.35.4 --load")]
+#[command(
+    name = "nodesmith",
+    version,
+    max_term_width = 120,
+    after_help = "Examples:\n  nodesmith up\n  nodesmith build v1.35.4 --load"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,6 +51,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Up(up::Args),
     Init(init::Args),
     Lock(lock::Args),
     Build(build::Args),
@@ -86,7 +93,7 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    signals::clean_up_on_interrupt(matches!(command, Command::Test(_)))?;
+    signals::clean_up_on_interrupt(matches!(command, Command::Test(_) | Command::Up(_)))?;
     let with_context = |run: &dyn Fn(&Context) -> Result<Outcome>| {
         let context = Context::new(global, terminal)?;
         context.fetcher.store.healing(&**terminal, || run(&context))
@@ -96,6 +103,10 @@ fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Res
         Command::Cache(args) => cache::run(terminal, global, args),
         Command::Schema(_) => schema::run(terminal),
         Command::Completions(args) => completions::run(terminal, args),
+        Command::Up(args) => {
+            let request = up::Request::read(args)?;
+            with_context(&|context| up::run(context, args, &request))
+        }
         Command::Lock(args) => with_context(&|context| lock::run(context, args)),
         Command::Build(args) => with_context(&|context| build::run(context, args)),
         Command::Publish(args) => with_context(&|context| publish::run(context, args)),

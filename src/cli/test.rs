@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::{Context, Outcome};
 use crate::check::KindConfig;
 use crate::cluster::{self, Candidate, Plan, Report, Tools, Verdict};
+use crate::image::engine;
 use crate::progress::Progress;
 use crate::text;
 
@@ -34,7 +35,7 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let config = args.kind_config.as_deref().map(KindConfig::read).transpose()?;
     let tools = Tools::find()?;
-    let image = match args.image.trim().strip_prefix("docker:").filter(|name| !name.starts_with("//")) {
+    let image = match engine::image_name(&args.image) {
         Some(name) => Candidate::InEngine(name),
         None => Candidate::Elsewhere(Box::new(context.open_image(&args.image)?)),
     };
@@ -46,7 +47,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         limit: Duration::from_secs(args.wait.into()),
     };
     let progress: Arc<dyn Progress> = context.terminal.clone();
-    let report = cluster::run(tools, &plan, &progress)?;
+    let report = cluster::run(&tools, &plan, &progress)?;
     context.print(&report, &plain(&report))?;
     Ok(if report.passed { Outcome::Done } else { Outcome::Fault })
 }

@@ -149,7 +149,13 @@ impl Doctor {
             occurrences: 1,
             fatal: None,
         };
-        if let Some((_, [severity, id, message])) = self.own_message.captures(line).map(|found| found.extract()) {
+        // One line is one clue: the most telling that it fits.
+        let at = self.patterns.is_match(line).then(|| self.patterns.matches(line).into_iter().next()).flatten();
+        // An image keeps the advice that it was built with, so the table's for the same message is the newer.
+        let is_in_table = |id: &str| at.and_then(|at| self.symptoms.get(at)).is_some_and(|symptom| symptom.id == id);
+        if let Some((_, [severity, id, message])) = self.own_message.captures(line).map(|found| found.extract())
+            && !is_in_table(id)
+        {
             let (cause, fix) = message.split_once("; ").unwrap_or((message, "see this id in docs/node.md"));
             let level = if severity == "error" { Level::Cause } else { Level::Hint };
             let has_room = self.clues.len() < MOST_CLUES;
@@ -161,11 +167,7 @@ impl Doctor {
                 None => {}
             }
         }
-        if !self.patterns.is_match(line) {
-            return Ok(());
-        }
-        // One line is one clue: the most telling that it fits.
-        let Some(at) = self.patterns.matches(line).into_iter().next() else { return Ok(()) };
+        let Some(at) = at else { return Ok(()) };
         let Some((symptom, pattern)) = self.symptoms.get(at).zip(self.patterns.patterns().get(at)) else {
             return Ok(());
         };
@@ -250,7 +252,7 @@ mod tests {
     #[test]
     fn the_manual_lists_every_symptom() {
         for Symptom { id, .. } in Doctor::new().unwrap().symptoms {
-            assert!(include_str!("../../docs/checks.md").contains(&format!("`{id}`")), "{id}");
+            assert!(include_str!("../../docs/clusters.md").contains(&format!("`{id}`")), "{id}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! A kind cluster that lasts as long as its value.
+//! A kind cluster that lasts as long as its value, unless it is kept.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
-use super::doctor::Doctor;
+use super::doctor::{Diagnosis, Doctor};
 use super::process::{self, Running};
 use crate::files;
 use crate::image::engine::{Engine, PROVIDER_VARIABLE};
 use crate::interrupt::Cleanup;
 use crate::progress::Progress;
 
-const TWO_NODES: &str =
-    "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes:\n- role: control-plane\n- role: worker\n";
+/// What kind says, before it creates anything, when the name is taken.
+const NAME_TAKEN: &str = "node(s) already exist for a cluster with the name";
 /// How often the nodes' journals are searched for a failure that makes waiting pointless.
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,7 +28,8 @@ pub struct Cluster {
     last_watched: Instant,
     /// What kind printed, which its own export leaves out.
     creation_log: String,
-    _removal: Cleanup,
+    /// `None` once the cluster has turned out to be another's.
+    removal: Option<Cleanup>,
 }
 
 /// How to run kind for one cluster.
@@ -36,50 +37,54 @@ pub struct Cluster {
 struct Kind {
     engine: Engine,
     name: String,
-    /// Holds the kubeconfig, so that the user's own is never touched.
+    /// Holds the kubeconfig, so that a cluster that fails never shows in the user's own.
     scratch: PathBuf,
 }
 
-/// The user's container engine and kind, both seen to work.
-pub struct Tools {
-    pub engine: Engine,
-    pub kind_version: String,
+/// Whether the engine has a container of such a cluster.
+pub fn exists(engine: &Engine, name: &str) -> Result<bool> {
+    let listed = process::output(&mut list(engine, name, None)).context("cannot list the engine's containers")?;
+    Ok(!listed.trim().is_empty())
 }
 
-impl Tools {
-    pub fn find() -> Result<Self> {
-        let engine = Engine::find()?;
-        process::output(&mut process::command(&engine.program, ["ps", "--quiet"]))
-            .context("the container engine does not answer; start it")?;
-        let printed = process::output(&mut process::command("kind", ["version"]))
-            .context("`nodesmith test` needs kind on the PATH")?;
-        Ok(Self { engine, kind_version: printed.split_whitespace().nth(1).unwrap_or_default().to_owned() })
-    }
+/// Lists a cluster's containers, or those of one role.
+fn list(engine: &Engine, name: &str, role: Option<&str>) -> Command {
+    let mut command = process::command(&engine.program, ["ps", "--all", "--format", "{{.Names}}"]);
+    command.args(["--filter", &format!("label=io.x-k8s.kind.cluster={name}")]);
+    command.args(role.iter().flat_map(|role| ["--filter".to_owned(), format!("label=io.x-k8s.kind.role={role}")]));
+    command
+}
+
+/// A process id would not do: jobs in separate containers may share one engine.
+pub fn unique_name() -> Result<String> {
+    let directory = tempfile::Builder::new().prefix("nodesmith-").rand_bytes(8).tempdir()?;
+    Ok(directory.path().file_name().unwrap_or_default().to_string_lossy().to_lowercase())
 }
 
 impl Kind {
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = process::command("kind", arguments);
-        command.args(["--name", &self.name]).env(PROVIDER_VARIABLE, &self.engine.program);
+        let mut command = self.with_users_kubeconfig(arguments);
         command.env("KUBECONFIG", self.scratch.join("kubeconfig"));
         command
     }
 
-    /// Lists the cluster's containers, or those of one role.
-    fn list(&self, role: Option<&str>) -> Command {
-        let mut command = process::command(&self.engine.program, ["ps", "--all", "--format", "{{.Names}}"]);
-        command.args(["--filter", &format!("label=io.x-k8s.kind.cluster={}", self.name)]);
-        command.args(role.iter().flat_map(|role| ["--filter".to_owned(), format!("label=io.x-k8s.kind.role={role}")]));
+    fn with_users_kubeconfig(&self, arguments: &[&str]) -> Command {
+        let mut command = process::command("kind", arguments);
+        command.args(["--name", &self.name]).env(PROVIDER_VARIABLE, &self.engine.program);
         command
+    }
+
+    fn list(&self, role: Option<&str>) -> Command {
+        list(&self.engine, &self.name, role)
     }
 
     /// Says whether nothing is left.
     fn delete(&self) -> bool {
         (0..3).any(|_| {
-            process::output_unguarded(&mut self.command(&["delete", "cluster"]));
+            drop(process::output_unguarded(&mut self.command(&["delete", "cluster"])));
             // The engine may still be creating a node for a kind that has been killed.
             thread::sleep(RETRY_INTERVAL);
-            process::output_unguarded(&mut self.list(None)).is_some_and(|left| left.trim().is_empty())
+            process::output_unguarded(&mut self.list(None)).is_ok_and(|left| left.trim().is_empty())
         })
     }
 }
@@ -88,7 +93,7 @@ impl Cluster {
     /// Creates nothing yet, but from here on whatever has this name is deleted in the end.
     pub fn reserve(engine: &Engine, name: &str, limit: Duration, progress: Arc<dyn Progress>) -> Result<Self> {
         let (kind, removal) = Cleanup::after(|| {
-            let scratch = tempfile::Builder::new().prefix("nodesmith-test-").tempdir()?;
+            let scratch = tempfile::Builder::new().prefix("nodesmith-kind-").tempdir()?;
             let kind = Kind { engine: engine.clone(), name: name.to_owned(), scratch: scratch.path().to_owned() };
             let remove = kind.clone();
             anyhow::Ok((kind, move || {
@@ -107,7 +112,7 @@ impl Cluster {
             doctor: Doctor::new()?,
             last_watched: now,
             creation_log: String::new(),
-            _removal: removal,
+            removal: Some(removal),
         })
     }
 
@@ -115,11 +120,39 @@ impl Cluster {
         process::output(process::command(&self.kind.engine.program, ["exec", "--privileged", node]).args(command))
     }
 
-    pub fn create(&mut self, image: &str, config: Option<&Path>) -> Result<()> {
-        let default_config = self.kind.scratch.join("kind.yaml");
-        files::replace(&default_config, TWO_NODES.as_bytes())?;
+    /// Leaves the cluster as it is.
+    pub fn keep(self) {
+        self.removal.into_iter().for_each(Cleanup::cancel);
+    }
+
+    /// Keeps the cluster, and makes it the current context of this kubeconfig, or of the user's usual one.
+    pub fn hand_over(self, kubeconfig: Option<&str>) -> Result<()> {
+        let mut export = self.kind.with_users_kubeconfig(&["export", "kubeconfig"]);
+        export.args(kubeconfig.iter().flat_map(|path| ["--kubeconfig", path]));
+        // A kind that was killed here would leave the user's kubeconfig locked, or half written.
+        let exported =
+            self.removal.context("the cluster is another's")?.cancel_with(|| process::output_unguarded(&mut export));
+        exported.map(drop).map_err(|error| {
+            let retry = format!("kind export kubeconfig --name {} --kubeconfig FILE", self.kind.name);
+            anyhow!("the cluster runs, but is in no kubeconfig: {error:#}; run `{retry}`")
+        })
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.removal.is_some()
+    }
+
+    /// Writes a file that lasts as long as this value.
+    pub fn scratch_file(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let path = self.kind.scratch.join(name);
+        files::replace(&path, text.as_bytes())?;
+        Ok(path)
+    }
+
+    pub fn create(&mut self, image: &str, config: Option<&Path>, more: &[String]) -> Result<()> {
         let mut command = self.kind.command(&["create", "cluster", "--retain", "--image", image]);
-        let mut creating = Running::start(command.arg("--config").arg(config.unwrap_or(&default_config)))?;
+        command.args(config.iter().flat_map(|config| [Path::new("--config"), config])).args(more);
+        let mut creating = Running::start(&mut command)?;
         let ended = loop {
             if let Some(succeeded) = creating.wait(RETRY_INTERVAL)? {
                 break Ok(succeeded);
@@ -130,6 +163,9 @@ impl Cluster {
         };
         let (stdout, stderr) = creating.stop()?;
         self.creation_log = stderr + &stdout;
+        if self.creation_log.contains(NAME_TAKEN) {
+            self.removal.take().into_iter().for_each(Cleanup::cancel);
+        }
         if !ended? {
             bail!("kind failed: {}", complaint(&self.creation_log));
         }
@@ -180,11 +216,14 @@ impl Cluster {
             .map_or(Ok(()), |clue| bail!("{} logs a failure that will not pass ({})", clue.file, clue.id))
     }
 
-    pub fn export_logs(&self, directory: &Path) -> Result<()> {
+    /// Writes the logs to a directory, and returns that with what they show.
+    pub fn explain(&self, directory: &Path) -> Result<(PathBuf, Diagnosis)> {
         files::replace(&directory.join("kind-create.log"), self.creation_log.as_bytes())?;
         // kind ends with an error where a node is down or lacks crictl, but writes every log that it can get.
         drop(process::output(self.kind.command(&["export", "logs"]).arg(directory)));
-        Ok(())
+        let mut doctor = Doctor::new()?;
+        doctor.read_path(directory)?;
+        Ok((directory.to_owned(), doctor.diagnosis()))
     }
 }
 

@@ -1,12 +1,21 @@
 //! Boots an image with the user's kind and container engine, and explains the logs of a cluster that failed.
 
+mod arguments;
+mod config;
 pub mod doctor;
 #[cfg(test)]
 mod fuzz;
+mod host;
 mod kind;
+pub mod launch;
+mod preloads;
 mod probes;
 mod process;
+mod tools;
 mod trial;
 
-pub use self::kind::Tools;
+pub use self::arguments::KindArguments;
+pub use self::config::ClusterConfig;
+pub use self::host::{Host, Needs};
+pub use self::tools::Tools;
 pub use self::trial::{Candidate, Plan, Report, Verdict, run};

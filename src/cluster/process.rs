@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::files;
 use crate::interrupt::Cleanup;
@@ -85,14 +85,16 @@ pub fn output(command: &mut Command) -> Result<String> {
 }
 
 /// For clean-up actions, which may not start a [`Running`].
-pub fn output_unguarded(command: &mut Command) -> Option<String> {
-    let output = command.output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).into_owned())
+pub fn output_unguarded(command: &mut Command) -> Result<String> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    let output = command.output().with_context(|| format!("cannot run {name}"))?;
+    ensure!(output.status.success(), "{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 fn kill_group(group: u32) {
     // The standard library can kill only the child itself. If this fails, the group has already ended.
-    output_unguarded(&mut command("/bin/sh", ["-c", &format!("kill -s KILL -- -{group}")]));
+    drop(output_unguarded(&mut command("/bin/sh", ["-c", &format!("kill -s KILL -- -{group}")])));
 }
 
 fn contents(file: &mut std::fs::File) -> io::Result<String> {

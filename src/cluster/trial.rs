@@ -7,17 +7,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::doctor::{Diagnosis, Doctor};
-use super::kind::{Cluster, Tools};
+use super::doctor::Diagnosis;
+use super::kind::{Cluster, unique_name};
+use super::preloads::{self, Checked};
 use super::probes::Probes;
-use super::process;
-use crate::image::engine::Engine;
+use super::{Tools, process};
 use crate::image::{Image, Reference};
 use crate::interrupt::Cleanup;
-use crate::platform::Platform;
 use crate::progress::Progress;
 
-const STEPS: [&str; 6] = ["boot", "cri", "nodes", "pods", "dns", "service"];
+const STEPS: [&str; 7] = ["boot", "cri", "nodes", "pods", "dns", "service", "preloads"];
+const TWO_NODES: &str =
+    "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes:\n- role: control-plane\n- role: worker\n";
 
 pub enum Candidate<'a> {
     /// By its name there.
@@ -60,13 +61,14 @@ pub struct Report {
     pub diagnosis: Option<Diagnosis>,
 }
 
-pub fn run(Tools { engine, kind_version: kind }: Tools, plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Report> {
+pub fn run(tools: &Tools, plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Report> {
+    let (engine, kind) = (&tools.engine, tools.kind_version.clone());
     let name = unique_name()?;
     let (image, _loaded) = match &plan.image {
         Candidate::Elsewhere(image) => {
             progress.note(&format!("Loading the image into {}", engine.program));
             let reference: Reference = format!("localhost/{name}:test").parse()?;
-            (reference.to_string(), Some(load(&engine, image, &reference)?))
+            (reference.to_string(), Some(load(tools, image, &reference)?))
         }
         Candidate::InEngine(name) => {
             // kind would try to pull it instead.
@@ -76,44 +78,52 @@ pub fn run(Tools { engine, kind_version: kind }: Tools, plan: &Plan, progress: &
         }
     };
     progress.note(&format!("Creating the cluster {name} with kind {kind}"));
-    let mut cluster = Cluster::reserve(&engine, &name, plan.limit, Arc::clone(progress))?;
+    let mut cluster = Cluster::reserve(engine, &name, plan.limit, Arc::clone(progress))?;
 
     let mut details = Vec::new();
     let ending = probe(&mut cluster, &image, plan, &mut |detail| {
         progress.note(&format!("  {detail}"));
         details.push((Verdict::Passed, detail));
     });
-    let passed = ending.is_ok();
-    let why_skipped = ending.unwrap_or_else(|error| {
-        details.push((Verdict::Failed, format!("{error:#}")));
-        "an earlier step failed"
+    let ending = ending.and_then(|why_skipped| {
+        // The last step needs neither a pod network nor a second node.
+        details.resize(STEPS.len() - 1, (Verdict::Skipped, why_skipped.to_owned()));
+        preloads::check(&mut cluster)
     });
-    details.resize(STEPS.len(), (Verdict::Skipped, why_skipped.to_owned()));
+    let passed = ending.is_ok();
+    details.push(match ending {
+        Ok(Checked::Passed(detail)) => {
+            progress.note(&format!("  {detail}"));
+            (Verdict::Passed, detail)
+        }
+        Ok(Checked::Skipped(why)) => (Verdict::Skipped, why),
+        Err(error) => (Verdict::Failed, format!("{error:#}")),
+    });
+    details.resize(STEPS.len(), (Verdict::Skipped, "an earlier step failed".to_owned()));
     let steps = STEPS.into_iter().zip(details).map(|(id, (result, detail))| Step { id, result, detail }).collect();
 
-    let mut report = Report { passed, kind, engine: engine.program, steps, logs: None, diagnosis: None };
+    let mut report = Report { passed, kind, engine: engine.program.clone(), steps, logs: None, diagnosis: None };
     if !passed {
         progress.note("Collecting the logs");
-        let logs = plan.logs_in.join(format!("{name}-logs"));
-        cluster.export_logs(&logs)?;
-        let mut doctor = Doctor::new()?;
-        doctor.read_path(&logs)?;
-        (report.logs, report.diagnosis) = (Some(logs), Some(doctor.diagnosis()));
+        let (logs, diagnosis) = cluster.explain(&plan.logs_in.join(format!("{name}-logs")))?;
+        (report.logs, report.diagnosis) = (Some(logs), Some(diagnosis));
     }
     Ok(report)
 }
 
 /// Puts an image in the engine under a name, until the result is dropped.
-fn load(engine: &Engine, image: &Image, name: &Reference) -> Result<Cleanup> {
+fn load(tools: &Tools, image: &Image, name: &Reference) -> Result<Cleanup> {
+    let engine = &tools.engine;
     let mut remove = process::command(&engine.program, ["rmi", &name.to_string()]);
     let ((), removal) = Cleanup::after(|| anyhow::Ok(((), move || drop(process::output_unguarded(&mut remove)))))?;
-    engine.load(image, Platform::host()?, name).context("cannot load the image")?;
+    engine.load(image, tools.platform()?, name).context("cannot load the image")?;
     Ok(removal)
 }
 
 /// Takes the steps in order, and returns why any that are left do not apply.
 fn probe(cluster: &mut Cluster, image: &str, plan: &Plan, passed: &mut dyn FnMut(String)) -> Result<&'static str> {
-    cluster.create(image, plan.config)?;
+    let two_nodes = cluster.scratch_file("kind.yaml", TWO_NODES)?;
+    cluster.create(image, Some(plan.config.unwrap_or(&two_nodes)), &[])?;
     passed("kind created the cluster".to_owned());
     let mut probes = Probes::new(cluster)?;
     passed(probes.cri()?);
@@ -127,10 +137,4 @@ fn probe(cluster: &mut Cluster, image: &str, plan: &Plan, passed: &mut dyn FnMut
         passed(probes.service()?);
     }
     Ok("the cluster has one node, so no traffic can cross")
-}
-
-/// A process id would not do: jobs in separate containers may share one engine.
-fn unique_name() -> Result<String> {
-    let directory = tempfile::Builder::new().prefix("nodesmith-").rand_bytes(8).tempdir()?;
-    Ok(directory.path().file_name().unwrap_or_default().to_string_lossy().to_lowercase())
 }

@@ -90,6 +90,17 @@ fn reads_the_nodes_own_messages_however_the_log_was_saved() {
 }
 
 #[test]
+fn a_shared_cgroup_namespace_gets_advice_for_each_engine_whatever_the_image_said() {
+    let log = "nodesmith: error: host-cgroup-namespace: the container shares the host's cgroup namespace; use kind 0.20 or later, or --cgroupns=private";
+    let diagnosis = diagnose(log, 1);
+    assert_eq!(diagnosis["cause"], "host-cgroup-namespace");
+    assert_contains(
+        diagnosis["clues"][0]["fix"].as_str().unwrap(),
+        &["kind 0.20", "With nerdctl or finch", "cgroup v2"],
+    );
+}
+
+#[test]
 fn quotes_the_telling_part_of_a_long_line_from_standard_input() {
     let project = Project::new();
     project.write("pasted.log", [&[0xff; 100_000][..], "é".repeat(500).as_bytes(), NO_CRI.as_bytes()].concat());

@@ -26,6 +26,7 @@ mod shipped;
 mod spellings;
 mod support;
 mod text;
+mod up;
 mod usage;
 mod vendor;
 mod verify;

@@ -1,0 +1,258 @@
+//! `nodesmith up`
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use serde::Serialize;
+
+use super::build::{LOCAL_REPOSITORY, quoted};
+use super::recipes::{Selection, Target};
+use super::{Context, Outcome, pipeline};
+use crate::check::{self, Finding, Severity, Subject};
+use crate::cluster::launch::{self, Launch, Plan};
+use crate::cluster::{ClusterConfig, Host, KindArguments, Needs, Tools};
+use crate::digest::Digest;
+use crate::error::bad_input;
+use crate::image::engine::{self, Engine, PROVIDER_VARIABLE};
+use crate::image::{Image, Repository, Variant};
+use crate::lock::{self, Lock};
+use crate::platform::Platform;
+use crate::progress::Progress;
+use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Version};
+
+/// Check the host, build an image, and create a kind cluster of it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  nodesmith up\n  nodesmith up v1.35 -- --name dev --config kind.yaml")]
+pub struct Args {
+    /// A recipe file, a built-in recipe, a Kubernetes version or an image [default: nodesmith.toml, or else the newest built-in]
+    #[arg(value_name = "RECIPE|IMAGE")]
+    source: Option<String>,
+    /// Where to keep the logs of a failure, in a new directory [default: the system's temporary directory]
+    #[arg(long, value_name = "DIR")]
+    logs: Option<PathBuf>,
+    /// Give up if the cluster is not Ready this long after its creation began
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    wait: u32,
+    /// Accept this rule's findings in an image or in kind's configuration; a recipe has `check.allow`
+    #[arg(long, value_name = "ID", hide_possible_values = true, value_parser = check::rule_ids())]
+    allow: Vec<String>,
+    /// Flags for `kind create cluster`, such as --name, --config, --kubeconfig and --retain
+    #[arg(last = true, value_name = "ARG")]
+    kind: Vec<String>,
+}
+
+/// The cluster that the user asks for. It is read apart from [`run`], which starts again after damage in the cache.
+pub struct Request {
+    name: String,
+    arguments: KindArguments,
+    config: Option<ClusterConfig>,
+}
+
+enum Source<'a> {
+    Recipe(Origin),
+    Image(&'a str),
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    passed: bool,
+    name: &'a str,
+    context: String,
+    kubeconfig: Option<&'a str>,
+    image: String,
+    digest: Digest,
+    platform: Platform,
+    kubernetes: Version,
+    kind: &'a str,
+    engine: &'a str,
+    #[serde(flatten)]
+    launch: Launch,
+}
+
+impl Request {
+    pub fn read(args: &Args) -> Result<Self> {
+        if let Some(logs) = args.logs.as_ref().filter(|logs| logs.exists() && !logs.is_dir()) {
+            return Err(bad_input!("--logs {} is not a directory; name one", logs.display()));
+        }
+        let arguments = KindArguments::parse(&args.kind)?;
+        let config = arguments.config.as_deref().map(ClusterConfig::read).transpose()?;
+        let name = arguments.cluster_name(config.as_ref().and_then(ClusterConfig::name).as_deref())?;
+        Ok(Self { name, arguments, config })
+    }
+
+    fn check_host(&self, tools: &Tools, mut needs: Needs) -> Result<Vec<Finding>> {
+        needs.accepts_cgroup_v1 |= self.config.as_ref().is_some_and(ClusterConfig::accepts_cgroup_v1);
+        Host(tools).check(&needs)
+    }
+}
+
+impl<'a> Source<'a> {
+    fn find(written: Option<&'a str>) -> Result<Self> {
+        // A link that leads nowhere is still the user's recipe, and no reason to build another.
+        let has_own = Path::new(DEFAULT_FILE).symlink_metadata().is_ok();
+        let written = written.unwrap_or(if has_own { DEFAULT_FILE } else { Origin::suiting(None) });
+        let is_path = written.ends_with(".toml") || written.starts_with(['.', '/']);
+        match Origin::find(written, Path::new("")) {
+            Ok(origin) => Ok(Self::Recipe(origin)),
+            Err(_) if written.contains([':', '/']) && !is_path => Ok(Self::Image(written)),
+            Err(error) => Err(bad_input!("{error}")),
+        }
+    }
+}
+
+pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome> {
+    let source = Source::find(args.source.as_deref())?;
+    let tools = Tools::find()?;
+    let (engine, platform) = (&tools.engine, tools.platform()?);
+    request.arguments.check_against_kind()?;
+    let mut findings = request.config.as_ref().map(|config| config.check(&tools)).transpose()?.unwrap_or_default();
+    launch::check_name_is_free(engine, &request.name)?;
+
+    let image = match &source {
+        Source::Recipe(origin) => {
+            let (target, needs) = plan_build(origin, platform)?;
+            findings.extend(request.check_host(&tools, needs)?);
+            report(context, &findings, "")?;
+            context.terminal.note(&format!("Building {} for {platform}", target.name()));
+            pipeline::build(context, &target, &|_| {})?.image
+        }
+        Source::Image(written) => {
+            findings.extend(request.check_host(&tools, Needs::default())?);
+            report(context, &findings, "")?;
+            context.open_image(written)?
+        }
+    };
+
+    let variant = image.variant(platform).with_context(|| format!("{} cannot run the image", engine.program))?;
+    let tree = image.tree(&variant)?;
+    let kubernetes = lock::kubernetes_version(&tree)?.ok_or_else(no_kubernetes)?;
+    // Only now are the versions known that a marker, a source or a base image stands for.
+    let mut later = request.check_host(&tools, Needs::of_image(&tree)?)?;
+    later.retain(|finding| !findings.contains(finding));
+    report(context, &later, "")?;
+    let subject = Subject { platform, tree: &tree, config: &variant.config, tags: &[] };
+    let mut of_image = check_image(&source, &subject, request.config.as_ref())?;
+    of_image.retain(|finding| finding.severity != Severity::Unchecked && !args.allow.contains(&finding.id));
+    report(context, &of_image, ", or accept one with --allow ID")?;
+
+    let name = match source {
+        Source::Image(written) if let Some(name) = engine::image_name(written) => name.to_owned(),
+        _ => load(context, engine, &image, &variant, platform, &kubernetes)?,
+    };
+    let plan = Plan {
+        name: &request.name,
+        image: &name,
+        arguments: &request.arguments,
+        config: request.config.as_ref(),
+        logs_in: &args.logs.clone().unwrap_or_else(env::temp_dir),
+        limit: Duration::from_secs(args.wait.into()),
+    };
+    // Of two runs that both found the name free, the one that fails would delete the other's cluster.
+    let _turn =
+        context.fetcher.store.exclusively(&format!("cluster-{}", Digest::of(request.name.as_bytes()).short()))?;
+    let launch = launch::run(engine, &plan, &(context.terminal.clone() as Arc<dyn Progress>))?;
+    let report = Report {
+        passed: launch.error.is_none(),
+        name: &request.name,
+        context: format!("kind-{}", request.name),
+        kubeconfig: request.arguments.kubeconfig.as_deref(),
+        image: name,
+        digest: image.root.digest,
+        platform,
+        kubernetes,
+        kind: &tools.kind_version,
+        engine: &engine.program,
+        launch,
+    };
+    report.launch.error.iter().for_each(|error| context.terminal.alert(&format!("error: {error}")));
+    context.print(&report, &plain(&report))?;
+    Ok(if report.passed { Outcome::Done } else { Outcome::Fault })
+}
+
+/// Reads the recipe as its lock has it, and downloads nothing.
+fn plan_build(origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
+    let selection = Selection { platform: vec![platform], ..Selection::default() };
+    let target = selection.targets(Some(&origin.name()))?.pop().context("there is nothing to build")?;
+    let lock = Lock::read(&target.lock_path)?;
+    let frozen = lock.as_ref().and_then(|lock| lock.inherited.as_ref());
+    let Loaded { recipe, follows_host, .. } =
+        recipe::load(origin, &recipe::Options { kubernetes: None, frozen, rule_ids: &check::rule_ids() })?;
+    if recipe.kubernetes.is_none() && recipe.base.image.is_none() {
+        return Err(no_kubernetes());
+    }
+    // Its pins would go into the lock, which the recipe's own platforms would then find stale.
+    if !follows_host && !recipe.platforms.contains(&platform) {
+        return Err(bad_input!("the engine runs {platform}; add that to `platforms` in {}", origin.name()));
+    }
+    let requested = recipe.kubernetes.as_ref().and_then(|kubernetes| kubernetes.version.as_ref());
+    let pin = lock.and_then(|lock| lock.kubernetes).filter(|pin| pin.requested.as_ref() == requested);
+    Ok((target, Needs::of_recipe(&recipe, pin.as_ref().map(|pin| &pin.version))?))
+}
+
+fn no_kubernetes() -> anyhow::Error {
+    bad_input!(
+        "that is a base image, which has no Kubernetes to run; set `kubernetes.version`, or name a recipe such as {}",
+        Origin::suiting(None)
+    )
+}
+
+/// The findings that no build has shown yet.
+fn check_image(source: &Source, subject: &Subject, config: Option<&ClusterConfig>) -> Result<Vec<Finding>> {
+    match (source, config) {
+        (Source::Image(_), None) => check::run(subject),
+        (Source::Image(_), Some(config)) => config.check_with(subject),
+        (Source::Recipe(_), None) => Ok(Vec::new()),
+        (Source::Recipe(_), Some(config)) => {
+            let shown = check::run(subject)?;
+            Ok(config.check_with(subject)?.into_iter().filter(|finding| !shown.contains(finding)).collect())
+        }
+    }
+}
+
+fn report(context: &Context, findings: &[Finding], alternative: &str) -> Result<()> {
+    findings.iter().for_each(|finding| context.terminal.alert(&finding.to_string()));
+    if findings.iter().any(Finding::is_error) {
+        bail!("the cluster would not work; fix the errors above{alternative}");
+    }
+    Ok(())
+}
+
+/// The name follows the content, so no tag of the user's moves, and an image that is there need not be loaded again.
+fn load(
+    context: &Context,
+    engine: &Engine,
+    image: &Image,
+    variant: &Variant,
+    platform: Platform,
+    kubernetes: &Version,
+) -> Result<String> {
+    let tag = format!("{}-{}", kubernetes.tag(), variant.descriptor.digest.short());
+    let name = LOCAL_REPOSITORY.parse::<Repository>()?.tagged(&tag);
+    if engine.image_id(&name).is_none() {
+        context.terminal.note(&format!("Loading {name} into {}", engine.program));
+        engine.load(image, platform, &name)?;
+    }
+    Ok(name.to_string())
+}
+
+fn plain(Report { passed, name, context, kubeconfig, kubernetes, engine, launch, .. }: &Report) -> String {
+    let mut text = launch.diagnosis.as_ref().map(|diagnosis| format!("{diagnosis}\n")).unwrap_or_default();
+    text.extend(launch.logs.iter().map(|logs| format!("The logs are in {}\n", logs.display())));
+    let kubeconfig = kubeconfig.map(|path| format!(" --kubeconfig {}", quoted(Path::new(path)))).unwrap_or_default();
+    if *passed {
+        let state = if launch.ready { "is Ready" } else { "runs, and will be Ready once you install a pod network" };
+        text += &format!("The cluster {name} (Kubernetes {kubernetes}) {state}.\n");
+        text += &format!("Use it:    kubectl --context {context}{kubeconfig} get nodes\n");
+    }
+    if launch.exists {
+        // The user may have set it for this one command.
+        let is_chosen = env::var_os(PROVIDER_VARIABLE).is_some_and(|value| !value.is_empty());
+        let provider = if is_chosen { format!("{PROVIDER_VARIABLE}={engine} ") } else { String::new() };
+        text += if *passed { "" } else { "The cluster is still there.\n" };
+        text += &format!("Delete it: {provider}kind delete cluster --name {name}{kubeconfig}\n");
+    }
+    text
+}

@@ -1,0 +1,166 @@
+//! The user's kind configuration, read once: it may come from a pipe, or be edited during the build.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+
+use super::host::{CGROUP_V1_FLAG, finding};
+use super::tools::Tools;
+use crate::check::{self, Finding, KindConfig, Severity, Subject};
+use crate::error::bad_input;
+use crate::interrupt::Cleanup;
+use crate::{files, text, yaml};
+
+const API_VERSION: &str = "kind.x-k8s.io/v1alpha4";
+const ROLES: [&str; 2] = ["control-plane", "worker"];
+const MERGE_PATCHES: &str = "kubeadmConfigPatches";
+const JSON_PATCHES: &str = "kubeadmConfigPatchesJSON6902";
+
+/// The keys of each table, by the key that holds it. kind refuses any other: `pkg/apis/config/v1alpha4/types.go`.
+const KEYS: [(&str, &str); 6] = [
+    (
+        "",
+        "kind apiVersion name nodes networking featureGates runtimeConfig kubeadmConfigPatches \
+         kubeadmConfigPatchesJSON6902 containerdConfigPatches containerdConfigPatchesJSON6902",
+    ),
+    ("nodes", "role image labels extraMounts extraPortMappings kubeadmConfigPatches kubeadmConfigPatchesJSON6902"),
+    (
+        "networking",
+        "ipFamily apiServerPort apiServerAddress podSubnet serviceSubnet disableDefaultCNI kubeProxyMode dnsSearch",
+    ),
+    ("extraMounts", "containerPath hostPath readOnly selinuxRelabel propagation"),
+    ("extraPortMappings", "containerPort hostPort listenAddress protocol"),
+    (JSON_PATCHES, "group version kind patch"),
+];
+
+pub struct ClusterConfig {
+    /// What the user calls it.
+    source: String,
+    document: Value,
+    rules: KindConfig,
+    copy: PathBuf,
+    _removal: Cleanup,
+}
+
+impl ClusterConfig {
+    /// From a path, or from standard input for `-`.
+    pub fn read(written: &str) -> Result<Self> {
+        let (source, read) = match written {
+            "-" => ("standard input", standard_input().map_err(|error| error.context("cannot read standard input"))),
+            path => (path, files::read_text(Path::new(path))),
+        };
+        let text = read.map_err(|error| bad_input!("{error:#}"))?;
+        let document = parse(&text).map_err(|error| bad_input!("{source} is not a kind configuration: {error}"))?;
+        let (copy, removal) = Cleanup::after(|| {
+            let directory = tempfile::Builder::new().prefix("nodesmith-config-").tempdir()?;
+            io::Result::Ok((directory.path().join("kind.yaml"), move || drop(directory)))
+        })?;
+        files::replace(&copy, text.as_bytes())?;
+        let rules = KindConfig::read(&copy)
+            .map_err(|error| bad_input!("{}", error.to_string().replace(&*copy.to_string_lossy(), source)))?;
+        Ok(Self { source: source.to_owned(), document, rules, copy, _removal: removal })
+    }
+
+    /// A file with the text that was checked. kind resolves the paths in it against the working directory.
+    pub fn path(&self) -> &Path {
+        &self.copy
+    }
+
+    pub fn name(&self) -> Option<String> {
+        match &self.document["name"] {
+            Value::Null => None,
+            name => Some(name.as_str().map_or_else(|| name.to_string(), str::to_owned)),
+        }
+    }
+
+    pub fn has_pod_network(&self) -> bool {
+        self.rules.has_pod_network()
+    }
+
+    /// Whether a patch lets the kubelet run on cgroup v1, by its configuration or by its flag.
+    pub fn accepts_cgroup_v1(&self) -> bool {
+        let patches = |key| items(&self.document["nodes"]).chain([&self.document]).flat_map(move |it| items(&it[key]));
+        let mut texts = patches(MERGE_PATCHES).chain(patches(JSON_PATCHES).map(|patch| &patch["patch"]));
+        let accepts = |document: &Value| {
+            (document["kind"] == "KubeletConfiguration" && document["failCgroupV1"] == false)
+                || items(document).any(|step| step["path"] == "/failCgroupV1" && step["value"] == false)
+                || document.to_string().contains(CGROUP_V1_FLAG)
+        };
+        texts.any(|text| yaml::documents(text.as_str().unwrap_or_default()).is_ok_and(|all| all.iter().any(accepts)))
+    }
+
+    /// What can be said without the image. A key that this kind is sure to refuse is an error.
+    pub fn check(&self, tools: &Tools) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        let unknown = unknown_keys("", "", &self.document);
+        if tools.kind_is_known() && !unknown.is_empty() {
+            let lines = unknown.iter().map(|(key, fix)| format!("\n  {key}: {fix}"));
+            return Err(bad_input!("{} has keys that kind refuses:{}", self.source, lines.collect::<String>()));
+        }
+        let mut warn = |id, key: &str, cause: &str, fix: &str| {
+            findings.push(finding(Severity::Warning, id, &format!("{key} in {}", self.source), cause, fix));
+        };
+        for (key, fix) in unknown {
+            warn("unknown-key", &key, "no kind that nodesmith knows has this key", &fix);
+        }
+        for (index, node) in items(&self.document["nodes"]).enumerate() {
+            if let Some(image) = node["image"].as_str().filter(|image| !image.is_empty()) {
+                let cause = format!("{image} is not used, since every node runs the image that `up` gives kind");
+                let fix = "remove the key; to mix images, use `nodesmith build --load` and kind itself";
+                warn("ignored-node-image", &format!("nodes[{index}].image"), &cause, fix);
+            }
+        }
+        Ok(findings)
+    }
+
+    /// What `verify --kind-config` finds.
+    pub fn check_with(&self, subject: &Subject) -> Result<Vec<Finding>> {
+        let mut findings = check::run_with(subject, Some(&self.rules), false)?;
+        for finding in &mut findings {
+            finding.path = finding.path.replace(&*self.copy.to_string_lossy(), &self.source);
+        }
+        Ok(findings)
+    }
+}
+
+fn standard_input() -> Result<String> {
+    text::decode(&files::read_document(io::stdin().lock())?)
+}
+
+fn parse(text: &str) -> Result<Value> {
+    let document = yaml::documents(text)?.into_iter().next().unwrap_or(Value::Null);
+    ensure!(document["kind"] == "Cluster", "it lacks `kind: Cluster`");
+    ensure!(document["apiVersion"] == API_VERSION, "it lacks `apiVersion: {API_VERSION}`");
+    let [control_plane, _] = ROLES;
+    let roles = items(&document["nodes"]).map(|node| node["role"].as_str().filter(|role| !role.is_empty()));
+    let roles: Vec<&str> = roles.map(|role| role.unwrap_or(control_plane)).collect();
+    if let Some(role) = roles.iter().find(|role| !ROLES.contains(role)) {
+        bail!("`{role}` is no role of a node; {}", text::choose_from(role, &ROLES));
+    }
+    ensure!(roles.is_empty() || roles.contains(&control_plane), "no node has the role {control_plane}; add one");
+    Ok(document)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Each key's path, with the next step.
+fn unknown_keys(holder: &str, prefix: &str, table: &Value) -> Vec<(String, String)> {
+    let Some((_, known)) = KEYS.iter().find(|(name, _)| *name == holder) else { return Vec::new() };
+    let known: Vec<&str> = known.split(' ').collect();
+    let mut unknown = Vec::new();
+    for (key, value) in table.as_object().into_iter().flatten() {
+        if !known.contains(&key.as_str()) {
+            unknown.push((format!("{prefix}{key}"), text::choose_from(key, &known)));
+            continue;
+        }
+        unknown.extend(unknown_keys(key, &format!("{prefix}{key}."), value));
+        for (index, item) in items(value).enumerate() {
+            unknown.extend(unknown_keys(key, &format!("{prefix}{key}[{index}]."), item));
+        }
+    }
+    unknown
+}

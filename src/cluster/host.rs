@@ -1,0 +1,238 @@
+//! Whether this host can run a cluster of a node. A finding is an error only where failure is certain.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::tools::{EngineInfo, Tools};
+use crate::check::{self, Finding, Release, Severity};
+use crate::image::engine::{PROVIDER_VARIABLE, PROVIDERS};
+use crate::places::KUBELET_DEFAULTS;
+use crate::recipe::{self, Recipe, Version};
+use crate::tree::Tree;
+use crate::{lock, text};
+
+/// The kubelet's flag for `failCgroupV1`.
+pub const CGROUP_V1_FLAG: &str = "fail-cgroupv1";
+const FIRST_TO_REFUSE_CGROUP_V1: Release = Release(1, 35, 0);
+/// kubeadm's own minimum, which kind does not let it check.
+const LEAST_MEMORY: u64 = 1700 << 20;
+/// Only a node that boots with our own scripts has this.
+const BOOT_STEPS: &str = "/usr/lib/nodesmith/boot.d";
+const TO_CGROUP_V2: &str = "boot the host with systemd.unified_cgroup_hierarchy=1";
+
+/// What a node asks of its host, as far as is known.
+#[derive(Default)]
+pub struct Needs {
+    kubernetes: Option<Release>,
+    /// A release of kind, and why an older one will not do.
+    oldest_kind: Option<(String, String)>,
+    private_cgroup_namespace: bool,
+    /// Whether the kubelet is told to run on cgroup v1.
+    pub accepts_cgroup_v1: bool,
+}
+
+/// An entry of `recipes/data/kind.toml`. The checks apply these to an image, and we to a recipe that is not built yet.
+#[derive(Deserialize)]
+struct OldestKind {
+    kind: String,
+    #[serde(default)]
+    when: BTreeMap<String, String>,
+    has: Option<String>,
+    reason: String,
+}
+
+fn oldest_kinds() -> Result<Vec<OldestKind>> {
+    #[derive(Deserialize)]
+    struct Table {
+        oldest: Vec<OldestKind>,
+    }
+    Ok(toml::from_str::<Table>(include_str!("../../recipes/data/kind.toml"))?.oldest)
+}
+
+impl OldestKind {
+    fn applies(&self, releases: &[(&str, Option<Release>)], has_our_boot: bool) -> bool {
+        let holds = |(component, range): (&String, &String)| {
+            let release = releases.iter().find(|(name, _)| name == component).and_then(|(_, release)| *release);
+            release.zip(first_of(range)).is_some_and(|(release, first)| release >= first)
+        };
+        self.when.iter().all(holds) && self.has.as_ref().is_none_or(|path| has_our_boot && path == BOOT_STEPS)
+    }
+}
+
+/// The start of a range that has no end.
+fn first_of(range: &str) -> Option<Release> {
+    range.strip_prefix(">=").filter(|first| !first.contains(' ')).and_then(Release::parse)
+}
+
+fn numbers(version: &Version) -> Release {
+    Release(version.major, version.minor, version.patch)
+}
+
+impl Needs {
+    /// What shows without a download. `locked` is the version that the lock holds for the recipe's.
+    pub fn of_recipe(recipe: &Recipe, locked: Option<&Version>) -> Result<Self> {
+        let requested = recipe.kubernetes.as_ref().and_then(|kubernetes| kubernetes.version.as_ref());
+        let kubernetes = match requested {
+            Some(recipe::Release::Exact(version)) => Some(numbers(version)),
+            Some(marker) => locked.map(numbers).or(marker.minor().map(|minor| Release(1, minor, 0))),
+            None => None,
+        };
+        let containerd = recipe.containerd.component.version.as_deref().and_then(Release::parse);
+        let has_our_boot = recipe.base.image.is_none();
+        let releases = [("kubernetes", kubernetes), ("containerd", containerd)];
+        let applying = oldest_kinds()?.into_iter().filter(|entry| entry.applies(&releases, has_our_boot));
+        let mut flags = recipe.kubernetes.iter().flat_map(|kubernetes| &kubernetes.kubelet_flags);
+        Ok(Self {
+            kubernetes,
+            oldest_kind: applying.max_by_key(|entry| Release::parse(&entry.kind)).map(|it| (it.kind, it.reason)),
+            private_cgroup_namespace: has_our_boot,
+            accepts_cgroup_v1: flags.any(|flag| flag.contains(CGROUP_V1_FLAG))
+                || recipe.files.iter().any(|file| file.path == KUBELET_DEFAULTS),
+        })
+    }
+
+    pub fn of_image(tree: &Tree) -> Result<Self> {
+        Ok(Self {
+            kubernetes: lock::kubernetes_version(tree)?.as_ref().map(numbers),
+            oldest_kind: check::kind_needed(tree)?.map(|entry| (entry.kind.clone(), entry.reason.clone())),
+            private_cgroup_namespace: tree.exists(BOOT_STEPS),
+            accepts_cgroup_v1: tree.read_text(KUBELET_DEFAULTS)?.is_some_and(|flags| flags.contains(CGROUP_V1_FLAG)),
+        })
+    }
+}
+
+pub struct Host<'a>(pub &'a Tools);
+
+impl Host<'_> {
+    /// Worst first.
+    pub fn check(&self, needs: &Needs) -> Result<Vec<Finding>> {
+        let Tools { engine, info, .. } = self.0;
+        let mut findings = Vec::from_iter(self.kind(needs)?);
+        if !PROVIDERS.contains(&engine.program.as_str()) {
+            let cause = format!("kind ignores the value `{}`, and would look for another engine", engine.program);
+            let fix = text::choose_from(&engine.program, &PROVIDERS);
+            findings.push(finding(self.if_kind_is_known(), "unknown-provider", PROVIDER_VARIABLE, &cause, &fix));
+        }
+        match info {
+            Some(info) => findings.extend(self.machine(info).into_iter().chain(self.cgroups(info, needs))),
+            None => findings.push(self.of_engine(
+                Severity::Warning,
+                "engine-info",
+                "it does not describe its machine, so cgroups are unchecked, and this machine's architecture is assumed",
+                &format!("see what `{} info` prints", engine.program),
+            )),
+        }
+        findings.sort();
+        Ok(findings)
+    }
+
+    fn kind(&self, needs: &Needs) -> Result<Option<Finding>> {
+        let path = format!("kind {}", self.0.kind_version);
+        let old_kind = |severity, oldest: &str, reason: &str| {
+            finding(severity, "old-kind", path.trim(), reason, &format!("use kind {oldest} or later"))
+        };
+        let Some(installed) = self.0.kind_release() else {
+            let unknown = |(oldest, _): &(String, _)| old_kind(Severity::Warning, oldest, "its version cannot be read");
+            return Ok(needs.oldest_kind.as_ref().map(unknown));
+        };
+        let is_newer = |oldest: &str| Release::parse(oldest).is_some_and(|oldest| oldest > installed);
+        // What Kubernetes itself asks for stops kubeadm. The rest spoils `kind load`, or depends on the engine's settings.
+        let of_kubernetes = oldest_kinds()?
+            .into_iter()
+            .filter(|entry| entry.applies(&[("kubernetes", needs.kubernetes)], false) && is_newer(&entry.kind));
+        if let Some(entry) = of_kubernetes.max_by_key(|entry| Release::parse(&entry.kind)) {
+            return Ok(Some(old_kind(Severity::Error, &entry.kind, &entry.reason)));
+        }
+        let wanted = needs.oldest_kind.as_ref().filter(|(oldest, _)| is_newer(oldest));
+        Ok(wanted.map(|(oldest, reason)| old_kind(Severity::Warning, oldest, reason)))
+    }
+
+    fn machine(&self, info: &EngineInfo) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if let Some(os) = info.os.as_ref().filter(|os| *os != "linux") {
+            let cause = format!("it runs {os} containers");
+            findings.push(self.of_engine(Severity::Error, "not-linux", &cause, "switch it to Linux containers"));
+        }
+        if let Some(memory) = info.memory.filter(|memory| (1..LEAST_MEMORY).contains(memory)) {
+            let cause = format!("its machine has {} of memory, which may not hold a control plane", text::size(memory));
+            findings.push(self.of_engine(Severity::Warning, "low-memory", &cause, "give it 2 GB or more"));
+        }
+        findings
+    }
+
+    fn cgroups(&self, info: &EngineInfo, needs: &Needs) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut report = |severity, id, cause: &str, fix: &str| findings.push(self.of_engine(severity, id, cause, fix));
+        let missing = text::list(&info.missing_controllers);
+        match (info.rootless, info.cgroup_v1, missing.is_empty()) {
+            (true, true, _) => report(
+                Severity::Error,
+                "rootless-cgroup-v1",
+                "kind refuses a rootless engine on cgroup v1",
+                TO_CGROUP_V2,
+            ),
+            (true, false, false) => report(
+                Severity::Error,
+                "cgroup-not-delegated",
+                &format!("it is rootless, and was not given these cgroup controllers: {missing}"),
+                "set Delegate=yes for user@.service on the host and log in again",
+            ),
+            (false, _, false) => report(
+                Severity::Warning,
+                "cgroup-controller-missing",
+                &format!("it reports that it cannot use these cgroup controllers: {missing}"),
+                "enable them on the kernel's command line",
+            ),
+            _ => {}
+        }
+        let refusing = needs.kubernetes.filter(|release| *release >= FIRST_TO_REFUSE_CGROUP_V1);
+        if let Some(Release(major, minor, _)) = refusing.filter(|_| info.cgroup_v1 && !needs.accepts_cgroup_v1) {
+            report(
+                self.if_kind_is_known(),
+                "cgroup-v1-kubelet",
+                &format!("its host has cgroup v1, which the kubelet of Kubernetes {major}.{minor} refuses by default"),
+                &format!(
+                    "{TO_CGROUP_V2}, or give kind a --config with kubeadmConfigPatches: ['{{kind: KubeletConfiguration, failCgroupV1: false}}']"
+                ),
+            );
+        }
+        // kind passes --cgroupns=private to Docker and podman only, and nerdctl's default is private only on cgroup v2.
+        if info.cgroup_v1 && needs.private_cgroup_namespace && self.0.engine.is_nerdctl() {
+            report(
+                self.if_kind_is_known(),
+                "host-cgroup-namespace",
+                "on cgroup v1 it gives kind's nodes the host's cgroup namespace, and this node needs its own",
+                &format!("{TO_CGROUP_V2}, or use Docker or podman"),
+            );
+        }
+        findings
+    }
+
+    /// For a failure that a later kind could prevent.
+    fn if_kind_is_known(&self) -> Severity {
+        if self.0.kind_is_known() { Severity::Error } else { Severity::Warning }
+    }
+
+    fn of_engine(&self, severity: Severity, id: &str, cause: &str, fix: &str) -> Finding {
+        finding(severity, id, &self.0.engine.program, cause, fix)
+    }
+}
+
+pub fn finding(severity: Severity, id: &str, path: &str, cause: &str, fix: &str) -> Finding {
+    Finding { severity, id: id.into(), platform: None, path: path.into(), cause: cause.into(), fix: fix.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_limit_on_kind_can_be_applied_to_a_recipe() {
+        let newest = Some(Release(u32::MAX, 0, 0));
+        for entry in oldest_kinds().unwrap() {
+            assert!(entry.applies(&[("kubernetes", newest), ("containerd", newest)], true), "{}", entry.reason);
+        }
+    }
+}

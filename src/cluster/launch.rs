@@ -1,0 +1,93 @@
+//! The cluster of `nodesmith up`: one that stays if it works, and otherwise leaves only its logs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::doctor::Diagnosis;
+use super::kind::{self, Cluster};
+use super::probes::Probes;
+use super::{ClusterConfig, KindArguments, preloads};
+use crate::image::engine::Engine;
+use crate::progress::Progress;
+
+pub struct Plan<'a> {
+    pub name: &'a str,
+    /// By its name in the engine.
+    pub image: &'a str,
+    pub arguments: &'a KindArguments,
+    pub config: Option<&'a ClusterConfig>,
+    /// Where the directory of a failed run's logs is made.
+    pub logs_in: &'a Path,
+    pub limit: Duration,
+}
+
+#[derive(Default, Serialize)]
+pub struct Launch {
+    /// Whether the cluster is there now. One that failed is, if kind was told to retain it.
+    pub exists: bool,
+    /// False too for a cluster that waits for its user's pod network.
+    pub ready: bool,
+    pub nodes: Vec<String>,
+    pub error: Option<String>,
+    pub logs: Option<PathBuf>,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+/// Fails if the engine has a node of such a cluster, running or not.
+pub fn check_name_is_free(engine: &Engine, name: &str) -> Result<()> {
+    if kind::exists(engine, name)? {
+        bail!(
+            "a cluster named {name} exists already; choose another name with `-- --name NAME`, or delete it with `kind delete cluster --name {name}`"
+        );
+    }
+    Ok(())
+}
+
+pub fn run(engine: &Engine, plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Launch> {
+    // Whatever has the name from here on is ours to delete, and a build lies between this and the first look.
+    check_name_is_free(engine, plan.name)?;
+    progress.note(&format!("Creating the cluster {}", plan.name));
+    let mut cluster = Cluster::reserve(engine, plan.name, plan.limit, Arc::clone(progress))?;
+    let error = match start(&mut cluster, plan, &**progress) {
+        Ok(launch) => {
+            let exported = cluster.hand_over(plan.arguments.kubeconfig.as_deref());
+            return Ok(Launch { error: exported.err().map(|error| format!("{error:#}")), ..launch });
+        }
+        Err(error) if !cluster.is_ours() => return Err(error),
+        Err(error) => error,
+    };
+
+    let mut launch = Launch { error: Some(format!("{error:#}")), ..Launch::default() };
+    progress.note("Collecting the logs");
+    match cluster.explain(&plan.logs_in.join(format!("{}-logs", kind::unique_name()?))) {
+        Ok((logs, diagnosis)) => (launch.logs, launch.diagnosis) = (Some(logs), Some(diagnosis)),
+        Err(error) => progress.warn(&format!("cannot keep the logs: {error:#}")),
+    }
+    if plan.arguments.retain {
+        launch.nodes = cluster.nodes()?;
+        launch.exists = !launch.nodes.is_empty();
+        cluster.keep();
+    }
+    Ok(launch)
+}
+
+fn start(cluster: &mut Cluster, plan: &Plan, progress: &dyn Progress) -> Result<Launch> {
+    cluster.create(plan.image, plan.config.map(ClusterConfig::path), &plan.arguments.passed_on)?;
+    let nodes = cluster.nodes()?;
+    let mut probes = Probes::new(cluster)?;
+    progress.note("Waiting for the nodes");
+    probes.cri()?;
+    let ready = plan.config.is_none_or(ClusterConfig::has_pod_network) && probes.has_pod_network()?;
+    if ready {
+        probes.nodes_ready()?;
+    }
+    // The cluster works all the same, but would not without a network.
+    if let Err(error) = preloads::check(cluster) {
+        progress.warn(&format!("{error:#}"));
+    }
+    Ok(Launch { exists: true, ready, nodes, ..Launch::default() })
+}

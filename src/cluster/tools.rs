@@ -1,0 +1,104 @@
+//! The user's container engine and kind, and what they say about themselves.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::process;
+use crate::check::Release;
+use crate::image::engine::Engine;
+use crate::platform::Platform;
+
+/// The newest kind whose source was read. What is certain for it is only likely for a later one.
+const NEWEST_KNOWN_KIND: (u32, u32) = (0, 33);
+
+/// Both were seen to work.
+pub struct Tools {
+    pub engine: Engine,
+    pub kind_version: String,
+    /// `None` if the engine gave no answer that we can read.
+    pub info: Option<EngineInfo>,
+}
+
+/// The machine that the engine's containers run on, which may be a virtual or a remote one.
+pub struct EngineInfo {
+    pub os: Option<String>,
+    pub architecture: Option<String>,
+    pub cgroup_v1: bool,
+    pub rootless: bool,
+    /// Those of cpu, memory and pids that the engine says it cannot use.
+    pub missing_controllers: Vec<&'static str>,
+    pub memory: Option<u64>,
+}
+
+impl Tools {
+    pub fn find() -> Result<Self> {
+        let engine = Engine::find()?;
+        process::output(&mut process::command(&engine.program, ["ps", "--quiet"]))
+            .context("the container engine does not answer; start it")?;
+        let printed = process::output(&mut process::command("kind", ["version"]))
+            .context("this command needs kind on the PATH; install it from https://kind.sigs.k8s.io")?;
+        let kind_version = printed.split_whitespace().nth(1).unwrap_or_default().to_owned();
+        Ok(Self { info: EngineInfo::ask(&engine), engine, kind_version })
+    }
+
+    /// The platform that the engine runs without emulation.
+    pub fn platform(&self) -> Result<Platform> {
+        let Some(architecture) = self.info.as_ref().and_then(|info| info.architecture.as_ref()) else {
+            return Platform::host();
+        };
+        architecture.parse().with_context(|| format!("no node can be built for the machine of {}", self.engine.program))
+    }
+
+    pub fn kind_release(&self) -> Option<Release> {
+        Release::parse(&self.kind_version)
+    }
+
+    pub fn kind_is_known(&self) -> bool {
+        self.kind_release().is_some_and(|Release(major, minor, _)| (major, minor) <= NEWEST_KNOWN_KIND)
+    }
+}
+
+impl EngineInfo {
+    /// Asks as kind does, in `pkg/cluster/internal/providers/*/provider.go`.
+    fn ask(engine: &Engine) -> Option<Self> {
+        let format = if engine.program == "podman" { "json" } else { "{{json .}}" };
+        let printed = process::output(&mut process::command(&engine.program, ["info", "--format", format])).ok()?;
+        let info: Value = serde_json::from_str(&printed).ok().filter(Value::is_object)?;
+        Some(info.get("host").map_or_else(|| Self::of_docker(&info), Self::of_podman))
+    }
+
+    /// nerdctl and finch answer in Docker's form.
+    fn of_docker(info: &Value) -> Self {
+        // Without a cgroup driver the three flags mean nothing: https://github.com/moby/moby/issues/42151
+        let has_no_driver = info["CgroupDriver"] == "none";
+        let controllers = [("cpu", "CPUShares"), ("memory", "MemoryLimit"), ("pids", "PidsLimit")];
+        let missing = controllers.into_iter().filter(|(_, flag)| has_no_driver || info[flag] == false);
+        let options = info["SecurityOptions"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        Self {
+            os: word(&info["OSType"]),
+            architecture: word(&info["Architecture"]),
+            cgroup_v1: info["CgroupVersion"] == "1",
+            rootless: options.flat_map(|option| option.split(',')).any(|field| field == "name=rootless"),
+            missing_controllers: missing.map(|(controller, _)| controller).collect(),
+            memory: info["MemTotal"].as_u64(),
+        }
+    }
+
+    fn of_podman(host: &Value) -> Self {
+        // podman lists them from 4.0.
+        let listed = host["cgroupControllers"].as_array();
+        let is_missing = |name: &&str| listed.is_some_and(|listed| listed.iter().all(|one| one != name));
+        Self {
+            os: word(&host["os"]),
+            architecture: word(&host["arch"]),
+            cgroup_v1: host["cgroupVersion"] == "v1",
+            rootless: host["security"]["rootless"] == true,
+            missing_controllers: ["cpu", "memory", "pids"].into_iter().filter(is_missing).collect(),
+            memory: host["memTotal"].as_u64(),
+        }
+    }
+}
+
+fn word(value: &Value) -> Option<String> {
+    value.as_str().filter(|word| !word.is_empty()).map(str::to_owned)
+}

@@ -1,0 +1,100 @@
+//! What `up` finds wrong with the host.
+
+use serde_json::json;
+
+use super::machine::{HEADER, Machine};
+
+#[test]
+fn a_missing_or_silent_tool_is_named() {
+    let mut machine = Machine::node("");
+    machine.0.set_env("KIND_EXPERIMENTAL_PROVIDER", "dockre");
+    machine.install("dockre", "");
+    machine.refuses("", 1, &["error: unknown-provider", "did you mean `docker`"]);
+    machine.0.set_env("KIND_EXPERIMENTAL_PROVIDER", "");
+    machine.uninstall("kind");
+    machine.refuses("", 1, &["needs kind on the PATH"]);
+    machine.write_executable("../bin/docker", "#!/bin/sh\necho 'Cannot connect to the Docker daemon' >&2; exit 1");
+    machine.refuses("", 1, &["does not answer", "Cannot connect"]);
+    machine.uninstall("docker");
+    machine.refuses("", 1, &["neither docker nor podman"]);
+}
+
+#[test]
+fn an_old_kind_is_an_error_only_where_it_cannot_create_the_cluster() {
+    let machine = Machine::node("");
+    machine.set("kind-version", "v0.31.0");
+    machine.refuses("v1.37.0", 1, &["error: old-kind: kind v0.31.0", "v1beta3", "use kind v0.32.0"]);
+    machine.refuses("stable-1.37", 1, &["error: old-kind"]);
+    machine.set("kind-version", "v0.26.0");
+    let said = machine.run("up").ok().stderr.clone();
+    assert!(said.starts_with("warning: old-kind: kind v0.26.0") && said.matches("old-kind").count() == 1, "{said}");
+}
+
+#[test]
+fn cgroup_v1_stops_a_kubelet_that_is_not_told_to_accept_it() {
+    let machine = Machine::node("");
+    machine.docker_info(json!({ "CgroupVersion": "1" }));
+    machine.refuses("", 1, &["error: cgroup-v1-kubelet", "failCgroupV1: false"]);
+    let patch = |value| format!("kubeadmConfigPatches: ['{{kind: KubeletConfiguration, failCgroupV1: {value}}}']");
+    machine.write("kind.yaml", format!("{HEADER}{}", patch(true)));
+    machine.refuses("-- --config kind.yaml", 1, &["error: cgroup-v1-kubelet"]);
+
+    let json_patch = "kubeadmConfigPatchesJSON6902: [{group: kubelet.config.k8s.io, version: v1beta1, \
+        kind: KubeletConfiguration, patch: '[{op: add, path: /failCgroupV1, value: false}]'}]";
+    for (name, config) in [patch(false), format!("nodes: [{{{}}}]", patch(false)), json_patch.into()].iter().enumerate()
+    {
+        machine.write("kind.yaml", format!("{HEADER}{config}"));
+        machine.run(&format!("up -- --config kind.yaml --name {name}")).ok();
+    }
+    machine.run("build --out out").ok();
+    machine.run("up oci:out").fails(1, &["error: cgroup-v1-kubelet"]);
+    machine.node_recipe("kubernetes.kubelet-flags = ['--fail-cgroupv1=false']");
+    machine.run("up").ok();
+}
+
+#[test]
+fn a_rootless_engine_needs_cgroup_v2_and_its_controllers() {
+    let machine = Machine::node("");
+    let rootless = json!(["name=seccomp,profile=builtin", "name=rootless"]);
+    machine.docker_info(json!({ "SecurityOptions": rootless, "CPUShares": false }));
+    machine.refuses("", 1, &["error: cgroup-not-delegated", "controllers: cpu\n", "Delegate=yes"]);
+    machine.docker_info(json!({ "SecurityOptions": rootless, "CgroupDriver": "none" }));
+    machine.refuses("", 1, &["cpu, memory, pids"]);
+    machine.docker_info(json!({ "SecurityOptions": rootless, "CgroupVersion": "1" }));
+    machine.refuses("", 1, &["error: rootless-cgroup-v1"]);
+
+    machine.uninstall("docker");
+    machine.install("podman", "podman version 5.4.2");
+    let podman = |controllers: &[&str]| {
+        let host = json!({
+            "arch": "amd64", "os": "linux", "cgroupVersion": "v2", "cgroupControllers": controllers,
+            "security": { "rootless": true },
+        });
+        machine.set("info.json", json!({ "host": host }).to_string());
+    };
+    podman(&["memory", "pids"]);
+    machine.refuses("", 1, &["error: cgroup-not-delegated: podman"]);
+    podman(&["cpu", "memory", "pids"]);
+    machine.run("up").ok();
+}
+
+#[test]
+fn nerdctl_on_cgroup_v1_gets_advice_that_it_can_follow() {
+    let machine = Machine::node("");
+    machine.uninstall("docker");
+    machine.install("nerdctl", "nerdctl version 2.1.3");
+    machine.docker_info(json!({ "CgroupVersion": "1" }));
+    machine.refuses("", 1, &["error: host-cgroup-namespace: nerdctl", "or use Docker or podman"]);
+}
+
+#[test]
+fn a_doubt_is_only_a_warning() {
+    let machine = Machine::node("");
+    machine.docker_info(json!({ "OSType": "windows" }));
+    machine.refuses("", 1, &["error: not-linux"]);
+    machine.docker_info(json!({ "MemTotal": 1 << 30, "PidsLimit": false }));
+    machine.run("up").ok().says(&["warning: low-memory", "warning: cgroup-controller-missing"]);
+    machine.set("info.json", "something new");
+    machine.set("kind-version", "devel");
+    machine.run("up node.toml -- --name two").ok().says(&["warning: engine-info", "its version cannot be read"]);
+}
