@@ -7,6 +7,7 @@ use super::knowledge::{KIND, KNOWN_BAD};
 use super::node::{Declared, Node};
 use super::{Finding, Release, patch, versions};
 use crate::debian;
+use crate::image::Reference;
 use crate::places::CONTAINERD_CONFIG;
 use crate::tree::{Tree, path};
 
@@ -54,6 +55,7 @@ pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<
     findings.extend(settings.plugins());
     findings.extend(settings.snapshotter());
     findings.extend(settings.mirrors());
+    findings.extend(settings.sandbox_name());
     findings.extend(settings.handlers(node, mounted)?);
     Ok(findings)
 }
@@ -124,6 +126,15 @@ impl Settings {
 
     pub fn pause_image(&self) -> Option<String> {
         self.text("/sandbox_image", (CRI_IMAGES, "/pinned_images/sandbox")).map(str::to_owned)
+    }
+
+    fn sandbox_name(&self) -> Option<Finding> {
+        let release = self.release.filter(|release| KNOWN_BAD.containerd.literal_sandbox_name.contains(*release))?;
+        let written = self.pause_image()?;
+        let stored = stored_name(&written.parse().ok()?)?.to_string();
+        let cause = format!("no pod starts: containerd {release} looks for {written}, but stores it as {stored}");
+        let fix = format!("use containerd 2.3.4 or later, or set sandbox_image to {stored}");
+        (written != stored).then(|| Finding::new("known-bad-version", CONTAINERD_CONFIG, cause).with_fix(fix))
     }
 
     fn unreadable_version(&self) -> Option<Finding> {
@@ -269,6 +280,12 @@ impl Handler<'_> {
         }
         Ok(findings)
     }
+}
+
+/// The name that containerd keeps an image under. With a digest, it pays no attention to the tag.
+pub fn stored_name(image: &Reference) -> Option<Reference> {
+    let by_digest = image.digest.map(|digest| image.repository.at(digest));
+    by_digest.or_else(|| image.by_tag())
 }
 
 /// `io.containerd.runsc.v1` is run by `containerd-shim-runsc-v1`.

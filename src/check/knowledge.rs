@@ -60,7 +60,8 @@ pub struct KnownBad {
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Bad {
     pub when: Condition,
-    pub kubelet_flag: Option<String>,
+    #[serde(default)]
+    pub kubelet_flags: Vec<String>,
     pub severity: Severity,
     pub cause: String,
     pub fix: String,
@@ -73,6 +74,7 @@ pub struct Containerd {
     pub config_versions: BTreeMap<String, Range>,
     pub split_cri_plugin: Range,
     pub default_config_path: Range,
+    pub literal_sandbox_name: Range,
     pub snapshotters: Vec<String>,
 }
 

@@ -81,9 +81,7 @@ impl Need {
     }
 
     fn is_met_by(&self, image: &Image) -> bool {
-        let Ok(wanted) = self.name.parse::<Reference>() else { return false };
-        // With a digest, containerd pays no attention to the tag.
-        let wanted = wanted.digest.map(|digest| wanted.repository.at(digest)).or_else(|| wanted.by_tag());
+        let wanted = self.name.parse().ok().and_then(|name| containerd::stored_name(&name));
         wanted.is_some_and(|wanted| image.names.contains(&wanted))
     }
 }

@@ -141,18 +141,25 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
 }
 
 fn known_bad(node: &Node) -> Result<Vec<Finding>> {
-    let defaults = node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default();
-    let is_set = |flag: &String| defaults.lines().any(|line| !line.starts_with('#') && line.contains(flag));
-    let applying = KNOWN_BAD
-        .bad
-        .iter()
-        .filter(|bad| bad.when.holds(&node.releases) && bad.kubelet_flag.as_ref().is_none_or(is_set));
-    let findings = applying.map(|bad| {
-        let parts: Vec<String> =
+    let given = flags_in(&node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default());
+    let findings = KNOWN_BAD.bad.iter().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
+        let mut parts: Vec<String> =
             bad.when.0.keys().filter_map(|name| Some(format!("{name} {}", node.release(name)?))).collect();
+        if !bad.kubelet_flags.is_empty() {
+            let set = text::list(bad.kubelet_flags.iter().filter(|flag| given.contains(*flag)));
+            parts.push(Some(set).filter(|set| !set.is_empty())?);
+        }
         let finding =
             Finding::new("known-bad-version", parts.join(" with "), format!("{} ({})", bad.cause, bad.source));
-        Finding { severity: bad.severity, ..finding.with_fix(&bad.fix) }
+        Some(Finding { severity: bad.severity, ..finding.with_fix(&bad.fix) })
     });
     Ok(findings.collect())
+}
+
+/// The names of the flags in an environment file. The kubelet reads `_` in a name as `-`.
+fn flags_in(file: &str) -> BTreeSet<String> {
+    let lines = file.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let values = lines.map(|line| line.strip_prefix("KUBELET_EXTRA_ARGS=").unwrap_or(line));
+    let words = values.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '\'', '\\']));
+    words.filter_map(|word| Some(word.split('=').next()?.replace('_', "-"))).collect()
 }

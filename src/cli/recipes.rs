@@ -84,15 +84,18 @@ impl Selection {
                 origin.name()
             ));
         }
+        let is_locked = |origin: &Origin| self.lock_paths(origin).iter().any(|path| path.exists());
+        let origin =
+            origin.former_meaning().filter(|former| is_locked(former) && !is_locked(&origin)).unwrap_or(origin);
         if self.kubernetes.is_empty() {
             return Ok(vec![target(&origin, None, Vec::new())]);
         }
-        let relatives: Vec<PathBuf> = [None]
-            .into_iter()
-            .chain(self.kubernetes.iter().map(Some))
-            .map(|release| lock_path(&origin, release))
-            .collect();
-        Ok(self.kubernetes.iter().map(|release| target(&origin, Some(release), relatives.clone())).collect())
+        Ok(self.kubernetes.iter().map(|release| target(&origin, Some(release), self.lock_paths(&origin))).collect())
+    }
+
+    /// The recipe's own lock, and those of the selected versions.
+    fn lock_paths(&self, origin: &Origin) -> Vec<PathBuf> {
+        [None].into_iter().chain(self.kubernetes.iter().map(Some)).map(|release| lock_path(origin, release)).collect()
     }
 }
 

@@ -8,14 +8,17 @@ use super::{Release, version};
 use crate::text;
 
 /// Kubernetes minors come last, oldest first.
-const RECIPES: [(&str, &str); 6] = [
+const RECIPES: [(&str, &str); 7] = [
     ("base", include_str!("../../recipes/base.toml")),
     ("distro-base", include_str!("../../recipes/distro-base.toml")),
     ("v1.33", include_str!("../../recipes/v1.33.toml")),
     ("v1.34", include_str!("../../recipes/v1.34.toml")),
     ("v1.35", include_str!("../../recipes/v1.35.toml")),
     ("v1.36", include_str!("../../recipes/v1.36.toml")),
+    ("v1.37", include_str!("../../recipes/v1.37.toml")),
 ];
+/// The first minor that some released nodesmith had no recipe for.
+const FIRST_ADDED_MINOR: u32 = 37;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -63,6 +66,14 @@ impl Origin {
         let minors =
             RECIPES.iter().filter_map(|(name, _)| Some((*name, name.strip_prefix("v1.")?.parse::<u32>().ok()?)));
         minors.min_by_key(|(_, minor)| minor.abs_diff(wanted)).map_or("base", |(name, _)| name)
+    }
+
+    /// The `stable` marker that a built-in recipe's name stood for before the recipe was added. A lock of that marker
+    /// keeps the name's old meaning, or adding a recipe would move its pins.
+    pub fn former_meaning(&self) -> Option<Self> {
+        let Self::BuiltIn(name) = self else { return None };
+        let marker: Release = name.parse().ok()?;
+        (marker.minor()? >= FIRST_ADDED_MINOR).then_some(Self::Release(marker))
     }
 
     pub fn name(&self) -> String {

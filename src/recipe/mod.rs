@@ -121,14 +121,15 @@ struct Loader<'a> {
 
 impl Loader<'_> {
     fn load(&mut self, origin: &Origin) -> Result<Table> {
-        match origin {
+        let is_locked = |former: &Origin| self.options.frozen.is_some_and(|frozen| frozen.name == former.name());
+        match origin.former_meaning().filter(is_locked).as_ref().unwrap_or(origin) {
             Origin::File(path) => {
                 let text = files::read_text(path).map_err(|error| bad_input!("{error:#}"))?;
                 self.files.push(fs_err::canonicalize(path)?);
                 self.read(Document::new(origin.name(), text), path.parent().unwrap_or(Path::new("")))
             }
             Origin::BuiltIn(name) => self.built_in(name, name),
-            Origin::Release(release) => {
+            origin @ Origin::Release(release) => {
                 Ok(with_release(self.built_in(&origin.name(), Origin::suiting(Some(release)))?, release))
             }
         }

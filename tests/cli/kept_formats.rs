@@ -3,6 +3,8 @@
 //! `data/kept-N/` holds a recipe, with the lock, vendor directory and cache that came of it. Never change a released
 //! sample: when a format changes, add the next one, with `BLESS=1 cargo test --test cli kept_formats`.
 
+mod built_in;
+
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};

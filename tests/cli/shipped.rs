@@ -1,6 +1,7 @@
 //! The built-in recipes, and the URLs that they ask for. The URLs here are upstream's, written out in full.
 
 use std::fmt::Write;
+use std::process::Command;
 
 use crate::support::pod_image;
 use crate::support::project::{Project, Running, TEST_DEBIAN};
@@ -11,17 +12,20 @@ use crate::support::{ARCHITECTURES, assert_contains, elf, sha256, sha512};
 const CONTAINERD_2_2: &str =
     "https://github.com/containerd/containerd/releases/download/v2.2.7/containerd-2.2.7-linux-amd64.tar.gz";
 const RUNC_1_3: &str = "https://github.com/opencontainers/runc/releases/download/v1.3.6/runc.amd64";
+const CONTAINERD_2_3: &str =
+    "https://github.com/containerd/containerd/releases/download/v2.3.7/containerd-2.3.7-linux-amd64.tar.gz";
+const RUNC_1_4: &str = "https://github.com/opencontainers/runc/releases/download/v1.4.3/runc.amd64";
 const CNI: &str =
     "https://github.com/containernetworking/plugins/releases/download/v1.9.1/cni-plugins-linux-amd64-v1.9.1.tgz";
 const CRICTL_1_35: &str =
     "https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.35.0/crictl-v1.35.0-linux-amd64.tar.gz";
 const FUSE: &str = "https://github.com/containerd/fuse-overlayfs-snapshotter/releases/download/v2.1.7/containerd-fuse-overlayfs-2.1.7-linux-amd64.tar.gz";
 
-const KINDNETD: &str = "docker.io/kindest/kindnetd:v20260528-9350166c";
+const KINDNETD: &str = "docker.io/kindest/kindnetd:v20260820-69b56db7";
 const HELPER: &str = "docker.io/kindest/local-path-helper:v20260131-7181c60a";
-const PROVISIONER: &str = "docker.io/kindest/local-path-provisioner:v20260521-9fb22683";
+const PROVISIONER: &str = "docker.io/kindest/local-path-provisioner:v20260820-69b56db7";
 
-fn serve_addons(project: &Project) {
+pub fn serve_addons(project: &Project) {
     for name in [KINDNETD, HELPER, PROVISIONER] {
         pod_image::publish_program(&project.server, name, "/program");
     }
@@ -52,6 +56,8 @@ fn build_shipped(project: &Project, name: &str, files: &[(&str, &str)]) -> Vec<I
     let index = project.build("");
     let mut asked = project.server.paths();
     asked.retain(|path| !["/apt.test/", "/cdn/", "/v2/"].iter().any(|other| path.starts_with(other)));
+    // A release that is newer than the table of kubeadm's tags is looked up in its source.
+    asked.retain(|path| !path.ends_with(upstream::KUBEADM_CONSTANTS));
     asked.sort();
     urls.sort();
     assert_eq!(asked, urls);
@@ -66,6 +72,7 @@ fn check_minor(name: &str, [kubernetes, containerd, runc, crictl]: [&str; 4], [e
     let components = ["kubernetes", "containerd", "runc", "crictl", "cni", "fuse-snapshotter"];
     let files: Vec<_> = components.into_iter().zip([kubernetes, containerd, runc, crictl, CNI, FUSE]).collect();
     let version = kubernetes.split('/').nth(3).unwrap();
+    upstream::kubeadm_source(&project.server, version, [etcd, coredns, pause]);
     let mut expected: Vec<String> = [KINDNETD, HELPER, PROVISIONER].map(String::from).into();
     expected.extend(CONTROL_PLANE.map(|name| format!("registry.k8s.io/{name}:{version}")));
     let tagged = [("coredns/coredns", coredns), ("etcd", etcd), ("pause", pause)];
@@ -95,7 +102,7 @@ fn builds_base() {
 
 #[test]
 fn builds_v1_33() {
-    let kubernetes = "https://dl.k8s.io/v1.33.12/kubernetes-server-linux-amd64.tar.gz";
+    let kubernetes = "https://dl.k8s.io/v1.33.13/kubernetes-server-linux-amd64.tar.gz";
     let containerd =
         "https://github.com/containerd/containerd/releases/download/v2.1.9/containerd-2.1.9-linux-amd64.tar.gz";
     let crictl =
@@ -105,7 +112,7 @@ fn builds_v1_33() {
 
 #[test]
 fn builds_v1_34() {
-    let kubernetes = "https://dl.k8s.io/v1.34.8/kubernetes-server-linux-amd64.tar.gz";
+    let kubernetes = "https://dl.k8s.io/v1.34.12/kubernetes-server-linux-amd64.tar.gz";
     let containerd =
         "https://github.com/containerd/containerd/releases/download/v2.1.9/containerd-2.1.9-linux-amd64.tar.gz";
     let crictl =
@@ -115,19 +122,33 @@ fn builds_v1_34() {
 
 #[test]
 fn builds_v1_35() {
-    let kubernetes = "https://dl.k8s.io/v1.35.5/kubernetes-server-linux-amd64.tar.gz";
+    let kubernetes = "https://dl.k8s.io/v1.35.8/kubernetes-server-linux-amd64.tar.gz";
     check_minor("v1.35", [kubernetes, CONTAINERD_2_2, RUNC_1_3, CRICTL_1_35], ["3.6.6-0", "v1.13.1", "3.10.1"]);
 }
 
 #[test]
 fn builds_v1_36() {
-    let kubernetes = "https://dl.k8s.io/v1.36.2/kubernetes-server-linux-amd64.tar.gz";
-    let containerd =
-        "https://github.com/containerd/containerd/releases/download/v2.3.4/containerd-2.3.4-linux-amd64.tar.gz";
-    let runc = "https://github.com/opencontainers/runc/releases/download/v1.4.3/runc.amd64";
+    let kubernetes = "https://dl.k8s.io/v1.36.3/kubernetes-server-linux-amd64.tar.gz";
     let crictl =
         "https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.36.0/crictl-v1.36.0-linux-amd64.tar.gz";
-    check_minor("v1.36", [kubernetes, containerd, runc, crictl], ["3.6.8-0", "v1.14.2", "3.10.2"]);
+    check_minor("v1.36", [kubernetes, CONTAINERD_2_3, RUNC_1_4, crictl], ["3.6.8-0", "v1.14.2", "3.10.2"]);
+}
+
+#[test]
+fn builds_v1_37() {
+    let kubernetes = "https://dl.k8s.io/v1.37.3/kubernetes-server-linux-amd64.tar.gz";
+    let crictl =
+        "https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.37.0/crictl-v1.37.0-linux-amd64.tar.gz";
+    check_minor("v1.37", [kubernetes, CONTAINERD_2_3, RUNC_1_4, crictl], ["3.7.0-0", "v1.14.6", "3.10.2"]);
+}
+
+#[test]
+fn init_and_make_image_default_to_the_newest_recipe() {
+    let script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/newest-recipe")).output().unwrap();
+    assert_eq!(String::from_utf8(script.stdout).unwrap(), "v1.37\n");
+    let project = Project::new();
+    project.run("init").ok();
+    assert_contains(&project.read("nodesmith.toml"), &["extends = \"v1.37\"\n"]);
 }
 
 #[test]

@@ -79,6 +79,32 @@ fn unit(project: &Project, service: &str) -> String {
     format!("systemd.enable = [\"acme.service\"]\n{}", file(project, "/etc/systemd/system/acme.service", text))
 }
 
+fn containerd(project: &Project, version: &str) -> String {
+    upstream::containerd(&project.server, version);
+    format!("containerd.version = {version:?}\n")
+}
+
+fn kubernetes_1_37(project: &Project) -> String {
+    upstream::kubernetes(&project.server, "v1.37.2");
+    upstream::kubeadm_images(&project.server, "3.7.0-0", "v1.14.6", "3.10.2");
+    "kubernetes.version = 'v1.37.2'\n".into()
+}
+
+fn pinned_pause(project: &Project, version: &str, tag: &str) -> String {
+    let digest = pod_image::publish_program(&project.server, "images.test/pause:1", "/pause");
+    let name = format!("images.test/pause{tag}@{digest}");
+    containerd(project, version) + &format!("{CRI}.sandbox_image = {name:?}\npreload = [{{ image = {name:?} }}]")
+}
+
+/// The build passes, and `verify` has neither an error nor a warning.
+#[track_caller]
+fn assert_clean(project: &Project, recipe: &str) {
+    project.node_recipe(recipe);
+    project.build("");
+    let report = project.run("--json verify oci:out").ok().json();
+    assert!(findings(&report, "warning").is_empty(), "{report:#}");
+}
+
 /// The build stops or warns; with the rule allowed it passes, and `verify --strict` finds the same.
 fn assert_breaks(id: &str, severity: &str, detail: &str, breakage: fn(&Project) -> String) {
     let project = Project::new();
@@ -170,6 +196,10 @@ cases! {
     };
     a_removed_kubelet_flag: error "known-bad-version", "--pod-infra-container-image",
         |_| "kubernetes.kubelet-flags = [\"--pod-infra-container-image=pause\"]".into();
+    a_removed_flag_of_cadvisor: error "known-bad-version", "1.37.2 with --containerd, --machine-id-file", |p| {
+        kubernetes_1_37(p) + "kubernetes.kubelet-flags = ['--machine_id_file=/id', '--containerd=/run/c.sock']"
+    };
+    a_sandbox_image_with_a_tag_and_a_digest: error "known-bad-version", "containerd 2.3.3 looks for", |p| pinned_pause(p, "2.3.3", ":1");
     a_package_left_to_first_boot: warning "unmodelled-package", "acme-agent", |p| {
         let package = Package::new("acme-agent", "1.0").programs("usr/bin/acme-agent");
         Repository::standard().with(package.script("postinst", "#!/bin/sh\nacme-agent --enrol\n")).publish(&p.server, APT);
@@ -218,6 +248,16 @@ fn what_only_looks_broken_passes() {
     project.node_recipe(&files.concat());
     project.build("");
     assert!(findings(&project.run("--json verify oci:out").ok().json(), "warning").is_empty());
+}
+
+#[test]
+fn a_known_fault_needs_its_exact_flag_name_and_version() {
+    let project = Project::new();
+    let kept = "kubernetes.kubelet-flags = ['--housekeeping-interval=5s', '--node-labels=a=--containerd']";
+    assert_clean(&project, &(kubernetes_1_37(&project) + kept));
+    assert_clean(&project, "kubernetes.kubelet-flags = ['--containerd=/run/c.sock']");
+    assert_clean(&project, &pinned_pause(&project, "2.3.4", ":1"));
+    assert_clean(&project, &pinned_pause(&project, "2.3.3", ""));
 }
 
 #[test]

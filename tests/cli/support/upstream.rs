@@ -8,6 +8,7 @@ use super::{ARCHITECTURES, elf, sha256, sha512};
 
 pub const NODE_PROGRAMS: [&str; 3] = ["kubeadm", "kubectl", "kubelet"];
 pub const CONTROL_PLANE: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler"];
+pub const KUBEADM_CONSTANTS: &str = "cmd/kubeadm/app/constants/constants.go";
 const PLUGINS: [&str; 8] = ["bridge", "dhcp", "host-local", "ipvlan", "loopback", "macvlan", "portmap", "ptp"];
 
 /// Adds programs, each of which ends with `NAME VERSION`.
@@ -61,6 +62,15 @@ pub fn kubeadm_images(server: &Server, etcd: &str, coredns: &str, pause: &str) {
     pod_image::publish_program(server, &format!("registry.k8s.io/etcd:{etcd}"), "/usr/local/bin/etcd");
     pod_image::publish_program(server, &format!("registry.k8s.io/coredns/coredns:{coredns}"), "/coredns");
     pod_image::publish_program(server, &format!("registry.k8s.io/pause:{pause}"), "/pause");
+}
+
+/// Serves the part of a release's source that names the tags of kubeadm's images.
+pub fn kubeadm_source(server: &Server, version: &str, [etcd, coredns, pause]: [&str; 3]) {
+    let source = format!(
+        "const (\n\tDefaultEtcdVersion = {etcd:?}\n\tCoreDNSVersion = {coredns:?}\n\tPauseVersion = {pause:?}\n)\n"
+    );
+    server
+        .put(&format!("https://raw.githubusercontent.com/kubernetes/kubernetes/{version}/{KUBEADM_CONSTANTS}"), source);
 }
 
 fn release(repository: &str, version: &str) -> String {
