@@ -19,7 +19,7 @@ use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use tokio::runtime::Runtime;
 
 pub use self::mirrors::Mirrors;
-pub use self::response::Response;
+pub use self::response::{NotFound, Response};
 pub use self::retry::Transient;
 use crate::files;
 use crate::progress::Progress;
@@ -82,7 +82,8 @@ impl Net {
             .context("cannot set up HTTP; check the proxy variables and --ca-file")
     }
 
-    /// Sends a request and follows redirects, which drop credentials when they leave the origin. Any status is `Ok`.
+    /// Sends a request and follows redirects, which drop credentials when they leave the origin and never leave
+    /// HTTPS. Any status is `Ok`.
     pub fn send(&self, mut request: RequestBuilder) -> Result<Response> {
         // Not left to reqwest, which sends the credentials after all if the other origin redirects within itself.
         for _ in 0..=MOST_REDIRECTS {
@@ -95,6 +96,7 @@ impl Net {
                 301..=303 if copy.method().is_safe() => {}
                 _ => return Ok(response),
             }
+            refuse_downgrade(copy.url(), &target)?;
             if target.origin() != copy.url().origin() {
                 copy.headers_mut().remove(AUTHORIZATION);
             }
@@ -151,6 +153,18 @@ impl Net {
             Ok(Some(files::read_document(response.successful()?).with_context(|| redact(url))?))
         })
     }
+}
+
+/// Fails if a server that was reached by HTTPS sends us on without it. A checksum file has no other protection.
+pub fn refuse_downgrade(from: &Url, to: &Url) -> Result<()> {
+    if from.scheme() == "https" && to.scheme() != "https" {
+        bail!(
+            "{} redirects to {}, which is not HTTPS; have the server keep to HTTPS, or use --mirror",
+            redact(from.as_str()),
+            redact(to.as_str())
+        );
+    }
+    Ok(())
 }
 
 fn silence(timeout: Duration) -> Transient {

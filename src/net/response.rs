@@ -1,5 +1,6 @@
 //! A reply whose body is read as a blocking stream.
 
+use std::fmt;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,18 @@ use reqwest::{StatusCode, Url};
 use tokio::runtime::Runtime;
 
 use super::{Transient, silence};
+
+/// The server answered, and has no such file.
+#[derive(Debug)]
+pub struct NotFound(pub String);
+
+impl fmt::Display for NotFound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NotFound {}
 
 pub struct Response {
     inner: reqwest::Response,
@@ -55,8 +68,10 @@ impl Response {
     pub fn failure(&self, detail: &str) -> Error {
         let message = format!("{} answered {}{detail}", self.action, self.status());
         match self.status().as_u16() {
+            404 | 410 => NotFound(message).into(),
             status @ (408 | 429 | 500 | 502..) => {
-                Transient { message, wait: self.retry_after(), throttled: matches!(status, 429 | 503) }.into()
+                // 509 is "Bandwidth Limit Exceeded", which is in no standard.
+                Transient { message, wait: self.retry_after(), throttled: matches!(status, 429 | 503 | 509) }.into()
             }
             _ => anyhow!(message),
         }

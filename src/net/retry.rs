@@ -16,7 +16,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 #[derive(Debug)]
 pub struct Transient {
     pub message: String,
-    /// How long the server asked us to wait.
+    /// How long the server asked us to wait. It never shortens the back-off.
     pub wait: Option<Duration>,
     pub throttled: bool,
 }
@@ -52,12 +52,15 @@ impl Net {
             };
             let Some(transient) = Transient::within(&error) else { return Err(error) };
             let factor = if transient.throttled { THROTTLED_FACTOR } else { 1 };
-            let wait = transient.wait.unwrap_or(backoff * factor).min(LONGEST_WAIT);
+            let wait = transient.wait.unwrap_or_default().max(backoff * factor).min(LONGEST_WAIT);
             self.progress.note(&format!("Retrying in {:.1} s: {error:#}", wait.as_secs_f64()));
             thread::sleep(wait);
             backoff = (backoff * 2).min(LONGEST_WAIT);
         }
         attempt().map_err(|error| match Transient::within(&error) {
+            Some(Transient { throttled: true, .. }) => {
+                anyhow!("{error:#}; the server is busy or limits requests, so try again later, or use --mirror")
+            }
             Some(_) => anyhow!("{error:#}; check the network and the proxy variables, or use --mirror"),
             None => error,
         })

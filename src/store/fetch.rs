@@ -13,7 +13,7 @@ use super::Store;
 use super::partial::{ALIAS, Partial};
 use super::vendor::Vendor;
 use crate::digest::{Blob, Checksum};
-use crate::net::{Net, Response, Transient, redact};
+use crate::net::{Net, NotFound, Response, Transient, redact};
 use crate::progress::{Progress, Tracked};
 use crate::{files, text};
 
@@ -68,16 +68,23 @@ impl Fetcher {
     }
 
     /// Downloads `name` from the first of `urls` that serves it. The URLs are used as they are: apply mirrors first.
+    /// The error is [`NotFound`] if every server said so.
     pub fn download(&self, name: &str, checksum: &Checksum, urls: &[String]) -> Result<Blob> {
         let mut failures = Vec::new();
         for url in urls {
             match self.download_with(name, checksum, url, |range| self.get(url, range)) {
                 Ok(blob) => return Ok(blob),
                 Err(error) if error.is::<WrongChecksum>() || self.net.settings.offline => return Err(error),
-                Err(error) => failures.push(text::list(error.chain().skip(1))),
+                Err(error) => failures.push(error),
             }
         }
-        bail!("cannot download {name}: {}", failures.join("\n  and: "))
+        let causes: Vec<String> = failures.iter().map(|error| text::list(error.chain().skip(1))).collect();
+        let message = format!("cannot download {name}: {}", causes.join("\n  and: "));
+        Err(if failures.iter().all(|error| error.is::<NotFound>()) {
+            NotFound(message).into()
+        } else {
+            anyhow!(message)
+        })
     }
 
     /// Downloads `name` through `get`, which must send the headers that it is given. `source` is for messages.

@@ -1,5 +1,8 @@
 //! Servers that misbehave, proxies, and repositories that cannot be trusted.
 
+mod debian;
+mod transport;
+
 use crate::support::debian::{KEY, Repository};
 use crate::support::project::{APT, Project, Running};
 use crate::support::server::{ALWAYS, Fault, Server};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Error, Result, anyhow};
 
+use super::host::{HOST, HostMirror};
 use super::index::Index;
 use super::release::Release;
 use super::{Package, Repository};
@@ -37,8 +38,18 @@ pub struct Offer {
 
 impl Catalog {
     pub fn load(fetcher: &Fetcher, repositories: &[Repository], platform: Platform) -> Result<Self> {
+        Self::load_on(&HOST, fetcher, repositories, platform)
+    }
+
+    /// Like [`Self::load`], on a host whose apt has these sources.
+    pub(in crate::debian) fn load_on(
+        host: &[HostMirror],
+        fetcher: &Fetcher,
+        repositories: &[Repository],
+        platform: Platform,
+    ) -> Result<Self> {
         let load = |repository: &Repository| -> Result<Vec<Shelf>> {
-            let release = Release::fetch(fetcher, repository)?;
+            let release = Release::fetch(fetcher, host, repository)?;
             let shelf = |packages| {
                 Ok(Shelf {
                     repository: repository.url.clone(),

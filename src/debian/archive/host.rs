@@ -1,17 +1,36 @@
 //! The mirrors of Debian that the host's own apt uses.
 
+use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::{DEBIAN, SECURITY};
 use crate::debian::control::{self, Paragraph};
 use crate::files;
 
+pub static HOST: LazyLock<Vec<HostMirror>> = LazyLock::new(|| {
+    let config = env::var_os("APT_CONFIG").and_then(|path| files::read_text(Path::new(&path)).ok());
+    mirrors(&directory(&config.unwrap_or_default()))
+});
+
+/// A source that looks like Debian's. Only a signature can tell: Yarn's and Slack's look the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostMirror {
     pub archive: &'static str,
     pub url: String,
+    /// One that the host reads from it.
+    pub suite: String,
     /// The host's apt is told that this mirror may lag past its `Valid-Until`.
     pub may_be_stale: bool,
+}
+
+/// apt's configuration directory, which `Dir` and `Dir::Etc` can move.
+fn directory(config: &str) -> PathBuf {
+    let setting = |name: &str| {
+        let mut settings = config.lines().rev().filter_map(|line| line.split_once('"'));
+        settings.find(|(key, _)| key.trim().eq_ignore_ascii_case(name))?.1.split('"').next()
+    };
+    Path::new(setting("Dir").unwrap_or("/")).join(setting("Dir::Etc").unwrap_or("etc/apt"))
 }
 
 /// Reads apt's configuration directory. What is missing or malformed there names no mirror.
@@ -59,16 +78,17 @@ fn mirrors_of(source: &Paragraph, never_checks: bool) -> Vec<HostMirror> {
     if is_off(source.get("Enabled")) || !words("Types").any(|kind| kind == "deb") {
         return Vec::new();
     }
-    // Vendors end their URLs in `/debian` too, but have a key or components of their own.
+    // Vendors end their URLs in `/debian` too, but most have a key or components of their own.
     let is_debians = |url: &String| match source.get("Signed-By") {
         "" => url.ends_with("/debian") || url.ends_with("/debian-security"),
         key => key.contains("debian-archive"),
     };
     let archive = if words("Suites").any(|suite| suite.ends_with("-security")) { SECURITY } else { DEBIAN };
     let may_be_stale = never_checks || is_off(source.get("Check-Valid-Until"));
+    let suite = words("Suites").next().unwrap_or_default();
     (words("URIs").flat_map(urls))
         .filter(|url| url.starts_with("http") && is_debians(url) && words("Components").any(|name| name == "main"))
-        .map(|url| HostMirror { archive, url, may_be_stale })
+        .map(|url| HostMirror { archive, url, suite: suite.to_owned(), may_be_stale })
         .collect()
 }
 
@@ -82,6 +102,13 @@ fn urls(uri: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn apts_own_settings_move_its_directory() {
+        assert_eq!(directory(""), Path::new("/etc/apt"));
+        assert_eq!(directory("Dir \"/root\";\n// Dir \"/old\";"), Path::new("/root/etc/apt"));
+        assert_eq!(directory("Dir \"/root\";\ndir::etc \"/apt\";"), Path::new("/apt"));
+    }
 
     #[test]
     fn finds_debians_mirrors_in_both_formats_and_no_vendors() {
@@ -105,10 +132,18 @@ mod tests {
         );
         write("sources.list.d/debian.sources", &two);
         write("sources.list.d/old.list.save", "deb http://saved.example/debian trixie main\n");
-        let mirror = |archive, url: &str, may_be_stale| HostMirror { archive, url: url.to_owned(), may_be_stale };
+        let mirror = |archive, url: &str, suite: &str, may_be_stale| HostMirror {
+            archive,
+            url: url.to_owned(),
+            suite: suite.to_owned(),
+            may_be_stale,
+        };
         assert_eq!(
             mirrors(apt.path()),
-            [mirror(DEBIAN, "http://one.example/debian", true), mirror(SECURITY, "http://two.example/safe", false)]
+            [
+                mirror(DEBIAN, "http://one.example/debian", "trixie", true),
+                mirror(SECURITY, "http://two.example/safe", "trixie-security", false)
+            ]
         );
 
         write("apt.conf.d/99stale", "Acquire::Check-Valid-Until \"false\";\n");

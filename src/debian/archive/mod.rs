@@ -1,6 +1,7 @@
 //! Apt repositories: where they are, who signed them and what they offer.
 
 mod catalog;
+mod download;
 #[cfg(test)]
 mod fuzz;
 mod host;
@@ -8,11 +9,15 @@ mod index;
 mod mirrors;
 mod release;
 mod signature;
+mod snapshot;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::catalog::{Catalog, Offer};
-pub use self::mirrors::{download, snapshot_url};
+pub use self::download::download;
+#[cfg(test)]
+pub use self::host::mirrors as host_mirrors;
+pub use self::snapshot::url as snapshot_url;
 use crate::digest::{Blob, Digest};
 
 const DEBIAN: &str = "debian";
@@ -73,13 +78,34 @@ pub struct Package {
     pub path: String,
     pub checksum: Digest,
     pub size: u64,
-    /// A time at which Debian's snapshot service has the file.
+    /// The time at which Debian's snapshot service is asked for the file first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
 }
 
-/// Joins parts of a URL, dropping the `./` of flat repositories.
+/// Appends a file's path to a URL, dropping the `./` of flat repositories.
 fn join(root: &str, path: &str) -> String {
-    let parts = [root.trim_end_matches('/')].into_iter().chain(crate::tree::path::components(path));
-    parts.collect::<Vec<_>>().join("/")
+    let parts = crate::tree::path::components(path).map(percent_encode);
+    [root.trim_end_matches('/').to_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("/")
+}
+
+/// Encodes what apt encodes, and the two signs that would end a path. S3 takes a plain `+` for a space.
+fn percent_encode(name: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"+~%?#".contains(&byte);
+    name.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02x}") })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_name_is_encoded_and_the_root_is_not() {
+        assert_eq!(
+            join("http://a/b%20c/", "./g++_1%3a2~é #?.deb"),
+            "http://a/b%20c/g%2b%2b_1%253a2%7e%c3%a9%20%23%3f.deb"
+        );
+    }
 }

@@ -3,21 +3,19 @@
 #[cfg(test)]
 mod fuzz;
 
-use anyhow::{Context, Result, anyhow, bail};
-use jiff::{SignedDuration, Timestamp};
+use anyhow::{Context, Error, Result, anyhow, bail};
+use jiff::Timestamp;
 
-use super::mirrors::{self, Root};
+use super::host::HostMirror;
+use super::mirrors::{self, Kind, Root};
 use super::signature::Keyring;
-use super::{Repository, join};
+use super::{Repository, join, snapshot};
 use crate::debian::control::Paragraph;
 use crate::digest::{Blob, Digest};
-use crate::net::redact;
+use crate::net::{NotFound, redact};
 use crate::platform::Platform;
-use crate::store::Fetcher;
+use crate::store::{Fetcher, WrongChecksum};
 use crate::tree::path;
-
-/// The snapshot service imports an archive some hours after its Release is made.
-const IMPORT_DELAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Release {
     root: Root,
@@ -27,41 +25,55 @@ pub struct Release {
 }
 
 impl Release {
-    pub fn fetch(fetcher: &Fetcher, repository: &Repository) -> Result<Self> {
+    pub fn fetch(fetcher: &Fetcher, host: &[HostMirror], repository: &Repository) -> Result<Self> {
         let keyring = match &repository.key {
             Some(key) => Keyring::read(&fetcher.store.read(key)?)?,
             None => Keyring::debian()?,
         };
         let prefix = if repository.is_flat() { "" } else { "dists/" };
         let mut failures = Vec::new();
-        for root in mirrors::index_roots(&fetcher.net.settings.mirrors, &repository.url) {
+        for root in mirrors::index_roots(&fetcher.net.settings.mirrors, host, &repository.url) {
+            if root.kind == Kind::Fallback {
+                snapshot::announce(fetcher, &repository.url);
+            }
             let directory = join(&root.url, &format!("{prefix}{}", repository.suite));
-            match root.politely(|| Signed::fetch(fetcher, &directory)) {
-                Ok(signed) => {
-                    let refusal = format!("refusing the Release file in {}", redact(&directory));
-                    let verify = || {
-                        let fields = Paragraph::parse(&signed.verify(&keyring, root.time())?)?;
-                        let release = Self { root, directory, fields };
-                        release.check(fetcher, repository).map(|()| release)
-                    };
-                    return verify().context(refusal);
-                }
+            let signed = match root.politely(|| Signed::fetch(fetcher, &directory)) {
+                Ok(signed) => signed,
                 Err(error) if fetcher.net.settings.offline => return Err(error),
-                Err(error) => failures.push(format!("{error:#}")),
+                Err(error) => {
+                    failures.push(format!("{:#}", advised(error, fetcher, &root, repository)));
+                    continue;
+                }
+            };
+            let refusal = format!("refusing the Release file in {}", redact(&directory));
+            match signed.verify(&keyring, root.time()) {
+                Err(_) if matches!(root.kind, Kind::Host(_)) => {
+                    failures.push(format!(
+                        "{}, in this machine's apt sources, is not signed by Debian",
+                        redact(&directory)
+                    ));
+                }
+                text => {
+                    let accept = || {
+                        let release = Self { root, directory, fields: Paragraph::parse(&text?)? };
+                        release.check(fetcher, host, repository).map(|()| release)
+                    };
+                    return accept().context(refusal);
+                }
             }
         }
         bail!("{}", failures.join("\n  and: "))
     }
 
     /// A good signature does not show that this is the suite asked for, or that it is current.
-    fn check(&self, fetcher: &Fetcher, repository: &Repository) -> Result<()> {
+    fn check(&self, fetcher: &Fetcher, host: &[HostMirror], repository: &Repository) -> Result<()> {
         let names = [self.fields.get("Codename"), self.fields.get("Suite")];
         // Vendors name their suites loosely, and their key signs for nobody else.
         if repository.key.is_none() && !repository.is_flat() && !names.contains(&repository.suite.as_str()) {
             bail!("it is for the suite `{}`, not `{}`; check the mirror", names[0], repository.suite);
         }
         if let Some(end) = self.date("Valid-Until")?.filter(|end| *end < self.root.time()) {
-            if !(repository.key.is_none() && self.root.may_be_stale()) {
+            if !(repository.key.is_none() && self.root.may_be_stale(host)) {
                 bail!("it expired at {end}; use a mirror that is up to date, and check this machine's clock");
             }
             fetcher.progress.warn(&format!(
@@ -80,7 +92,7 @@ impl Release {
     }
 
     pub fn snapshot(&self) -> Result<Option<String>> {
-        Ok(self.date("Date")?.and_then(|date| date.checked_add(IMPORT_DELAY).ok()).map(mirrors::snapshot_time))
+        Ok(self.date("Date")?.and_then(|date| date.checked_add(snapshot::IMPORT_DELAY).ok()).map(snapshot::format_time))
     }
 
     /// Backports, for one, are used only for what no other suite can give.
@@ -90,7 +102,10 @@ impl Release {
 
     /// Downloads the indexes that list a platform's packages.
     pub fn indexes(&self, fetcher: &Fetcher, repository: &Repository, platform: Platform) -> Result<Vec<Blob>> {
-        let index = |name: &str| self.index(fetcher, &repository.suite, name);
+        let index = |name: &str| {
+            self.index(fetcher, &repository.suite, name)
+                .map_err(|error| advised(error, fetcher, &self.root, repository))
+        };
         if repository.is_flat() {
             return Ok(vec![index("Packages")?.context("its Release file has no SHA-256 for `Packages`")?]);
         }
@@ -136,6 +151,20 @@ impl Release {
     }
 }
 
+/// Whether a suite at this root has a good signature by one of Debian's keys.
+pub fn is_signed_by_debian(fetcher: &Fetcher, root: &Root, suite: &str) -> bool {
+    let signed = root.politely(|| Signed::fetch(fetcher, &join(&root.url, &format!("dists/{suite}"))));
+    signed.and_then(|signed| signed.verify(&Keyring::debian()?, root.time())).is_ok()
+}
+
+/// Ends an error with the way around the snapshot service, if that would not answer.
+fn advised(error: Error, fetcher: &Fetcher, root: &Root, repository: &Repository) -> Error {
+    if root.kind != Kind::Fallback || error.is::<NotFound>() || error.is::<WrongChecksum>() {
+        return error;
+    }
+    anyhow!("{error:#}\n{}", snapshot::mirror_advice(&fetcher.net.settings.mirrors, &repository.url))
+}
+
 enum Signed {
     Inline(Vec<u8>),
     Detached { document: Vec<u8>, signatures: Option<Vec<u8>> },
@@ -149,7 +178,11 @@ impl Signed {
         }
         match get("Release")? {
             Some(document) => Ok(Self::Detached { document, signatures: get("Release.gpg")? }),
-            None => bail!("{} has no InRelease file; check the suite's name and the URL", redact(directory)),
+            None => Err(NotFound(format!(
+                "{} has no InRelease file; check the suite's name and the URL",
+                redact(directory)
+            ))
+            .into()),
         }
     }
 

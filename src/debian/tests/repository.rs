@@ -12,6 +12,7 @@ use pgp::types::{KeyDetails, Password, Tag, Timestamp};
 use rand::SeedableRng;
 
 use super::{Draft, assert_fails, strings, text};
+use crate::debian::archive::host_mirrors;
 use crate::debian::{Catalog, Deb, Repository, configure, open};
 use crate::digest::Digest;
 use crate::net::{Mirrors, Net, Settings};
@@ -110,14 +111,18 @@ impl Flat {
         Self { _directory: directory, store, deb, packages, release }
     }
 
+    fn fetcher(&self, mirror: &str) -> Result<Fetcher> {
+        let mirrors = Mirrors(vec![mirror.parse()?]);
+        let settings =
+            Settings { offline: false, mirrors, certificates: vec![], timeout: Duration::from_secs(60), retries: 0 };
+        Ok(Fetcher::new(self.store.clone(), Net::new(settings, Arc::new(Silent))?, Arc::new(Silent), None))
+    }
+
     /// Serves `signed` beside the package and its index, and fetches the package.
     fn fetch(&self, trusted: &Key, signed: &[(&str, &[u8])]) -> Result<(Repository, Deb)> {
         let files = signed.iter().copied().chain([("p.deb", &self.deb[..]), ("Packages", self.packages.as_bytes())]);
         let server = serve(files.map(|(name, content)| (format!("GET /{name} "), content.to_vec())).collect());
-        let mirrors = Mirrors(vec![format!("apt.example={server}").parse()?]);
-        let settings =
-            Settings { offline: false, mirrors, certificates: vec![], timeout: Duration::from_secs(60), retries: 0 };
-        let fetcher = Fetcher::new(self.store.clone(), Net::new(settings, Arc::new(Silent))?, Arc::new(Silent), None);
+        let fetcher = self.fetcher(&format!("apt.example={server}"))?;
         let key = Some(self.store.put(&trusted.0.to_public_key().to_bytes()?)?);
         let repository = Repository {
             url: "https://me:secret@apt.example".into(),
@@ -202,4 +207,25 @@ fn a_bad_expired_or_missing_signature_is_refused() {
     for file in ["Packages", "p.deb"] {
         assert_fails(flat.fetch(&key, &[("InRelease", good.as_bytes()), (file, b"altered")]), "wrong checksum");
     }
+}
+
+/// The first key stands for Debian's.
+#[test]
+fn a_source_of_the_host_counts_only_with_the_archives_signature() {
+    let (flat, archive_key, vendor_key) = (Flat::new(), Key::new(1), Key::new(2));
+    let signed_by = |key: &Key| {
+        let release = ("GET /debian/InRelease ".to_owned(), key.inline(&flat.release, vec![]));
+        let index = ("GET /debian/Packages ".to_owned(), flat.packages.clone().into_bytes());
+        format!("deb {}/debian stable main\n", serve(vec![release, index]))
+    };
+    let key = Some(flat.store.put(&archive_key.0.to_public_key().to_bytes().unwrap()).unwrap());
+    let archive = [Repository { url: "debian".into(), suite: "./".into(), components: strings(""), key }];
+    let fetcher = flat.fetcher(&format!("snapshot.debian.org={}", serve(vec![]))).unwrap();
+    let load = |sources: String| {
+        let apt = tempfile::tempdir().unwrap();
+        fs_err::write(apt.path().join("sources.list"), sources).unwrap();
+        Catalog::load_on(&host_mirrors(apt.path()), &fetcher, &archive, "amd64".parse()?)?.find("p")
+    };
+    assert_fails(load(signed_by(&vendor_key)), "is not signed by Debian");
+    assert_eq!(load(signed_by(&vendor_key) + &signed_by(&archive_key)).unwrap().version, "1");
 }

@@ -80,6 +80,7 @@ impl Project {
         for directory in ["home", "tmp"] {
             fs::create_dir(project.root.path().join(directory)).unwrap();
         }
+        project.write("../apt.conf", format!("Dir::Etc \"{}\";\n", project.path("../apt").display()));
         project.write("archive.asc", KEY.public_armored());
         project.write("base.toml", format!("{RUNTIME}{TEST_DEBIAN}"));
         project.write("node.toml", NODE);
@@ -123,7 +124,8 @@ impl Project {
         self.environment.push((name.into(), value.into()));
     }
 
-    /// A path in the working directory. Beside that are `../cache`, `../home` and `../tmp`.
+    /// A path in the working directory. Beside that are `../cache`, `../home`, `../tmp`, and `../apt` for
+    /// `/etc/apt`.
     pub fn path(&self, name: &str) -> PathBuf {
         name.strip_prefix("../")
             .map_or_else(|| self.root.path().join("work").join(name), |up| self.root.path().join(up))
@@ -177,6 +179,7 @@ impl Project {
         command.current_dir(self.path("")).env_clear().stdin(Stdio::null());
         command.env("HOME", self.path("../home")).env("TMPDIR", self.path("../tmp"));
         command.env("PATH", self.path("../bin")).env("NODESMITH_CACHE", self.cache());
+        command.env("APT_CONFIG", self.path("../apt.conf"));
         command.env("NODESMITH_RETRIES", "2").env("NODESMITH_TIMEOUT", "60");
         // In place of the host's CAs, which are slow to load.
         command.env("SSL_CERT_FILE", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/data/public-root.pem"));

@@ -4,6 +4,7 @@ pub mod auth;
 pub mod http;
 pub mod proxy;
 pub mod storage;
+pub mod tls;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -23,6 +24,8 @@ pub struct Quirks {
     /// A tag takes one PUT, even of the same bytes.
     pub immutable_tags: bool,
     pub referrers_api: bool,
+    /// Speaks HTTPS, with [`tls::CERTIFICATE`].
+    pub tls: bool,
 }
 
 /// Answers a request, with or without the registry's help.
@@ -50,7 +53,8 @@ impl Registry {
     pub fn with(quirks: Quirks) -> Self {
         let state = Arc::new(Mutex::new(State { quirks, ..State::default() }));
         let shared = Arc::clone(&state);
-        Self { listener: Listener::requests(move |request| shared.lock().unwrap().receive(request)), state }
+        let answer = move |request: &Request| shared.lock().unwrap().receive(request);
+        Self { listener: if quirks.tls { tls::listen(answer) } else { Listener::requests(answer) }, state }
     }
 
     /// `127.0.0.1:PORT`. To serve under another name, pass `--mirror NAME=http://HOST`.
@@ -149,7 +153,7 @@ impl State {
             return self.tokens.grant(request);
         }
         let rest = request.path().trim_start_matches("/v2/");
-        let route = ["blobs/uploads", "blobs", "manifests", "referrers"]
+        let route = ["blobs/uploads", "blobs", "manifests", "referrers", "tags"]
             .into_iter()
             .find_map(|kind| rest.split_once(&format!("/{kind}/")).map(|(name, id)| (name, kind, id)));
         let refusal = self.tokens.refusal(self.quirks.auth, request, route.map_or("", |(name, ..)| name));

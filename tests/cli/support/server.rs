@@ -260,10 +260,20 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     let headers = lines[1..].iter().filter_map(|line| line.split_once(':'));
     Ok(Request {
         method: method.into(),
-        path: local(target.split('?').next().unwrap()).replace("%2B", "+").replace("%2b", "+").replace("/./", "/"),
+        path: percent_decoded(&local(target.split('?').next().unwrap())).replace("/./", "/"),
         headers: headers.map(|(name, value)| (name.to_lowercase(), value.trim().into())).collect(),
         proxied: !target.starts_with('/'),
     })
+}
+
+pub fn percent_decoded(path: &str) -> String {
+    let mut pieces = path.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap());
+    for piece in pieces {
+        bytes.push(u8::from_str_radix(&piece[..2], 16).unwrap());
+        bytes.extend(piece[2..].bytes());
+    }
+    String::from_utf8(bytes).unwrap()
 }
 
 fn local(url: &str) -> String {

@@ -20,7 +20,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn read(stream: &TcpStream) -> io::Result<Self> {
+    pub fn read(stream: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::new(stream);
         // A TLS handshake has no line end to wait for.
         if !reader.fill_buf()?.first().is_some_and(u8::is_ascii_uppercase) {
@@ -110,7 +110,7 @@ impl Reply {
         self.header("content-length", length)
     }
 
-    fn write(mut self, mut stream: &TcpStream, with_body: bool) -> io::Result<()> {
+    pub fn write(mut self, mut stream: impl Write, with_body: bool) -> io::Result<()> {
         if self.status == 0 {
             return Ok(());
         }

@@ -49,6 +49,7 @@ impl Storage {
             ("GET" | "HEAD", "manifests") => self.repository(name).get_manifest(request, id),
             ("PUT", "manifests") => self.repository(name).put_manifest(quirks, request, id),
             ("GET", "referrers") if quirks.referrers_api => self.repository(name).referrers(id),
+            ("GET", "tags") => self.repository(name).list_tags(request, name),
             _ => Reply::new(404).body("404 page not found"),
         }
     }
@@ -83,6 +84,7 @@ impl Storage {
         let range = format!("{received}-{}", (received + request.body.len()).saturating_sub(1));
         match (&*request.method, quirks.chunks) {
             ("GET", _) => self.upload_status(204, name, id),
+            ("DELETE", _) => Reply::new(204),
             ("PATCH", Chunks::SecondRefused) if received > 0 => Reply::new(405),
             ("PATCH", Chunks::StuckRange) if received > 0 => self.upload_status(201, name, id),
             ("PATCH", _) if request.body.len() > 4 << 20 || request.header("content-range") != Some(&range) => {
@@ -131,6 +133,20 @@ impl Repository {
                 .header("docker-content-digest", digest_of(bytes))
                 .body(&bytes[..]),
             None => Reply::error(404, "MANIFEST_UNKNOWN", "no such manifest"),
+        }
+    }
+
+    /// Two to a page, in the form of the specification's "Listing Tags".
+    fn list_tags(&self, request: &Request, name: &str) -> Reply {
+        if self.tags.is_empty() {
+            return Reply::error(404, "NAME_UNKNOWN", "repository name not known to registry");
+        }
+        let last = request.parameter("last").unwrap_or_default();
+        let rest: Vec<&String> = self.tags.keys().filter(|tag| **tag > last).collect();
+        let reply = Reply::new(200).body(json!({"name": name, "tags": rest[..rest.len().min(2)]}).to_string());
+        match rest.len() {
+            ..=2 => reply,
+            _ => reply.header("link", format!(r#"</v2/{name}/tags/list?n=2&last={}>; rel="next""#, rest[1])),
         }
     }
 

@@ -1,0 +1,92 @@
+//! Fetches a pinned package: from the mirrors, and then from the snapshot service, which has what they have dropped.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use super::host::HOST;
+use super::mirrors::{self, Kind, Root};
+use super::{Package, is_debian, join, release, snapshot};
+use crate::digest::Blob;
+use crate::net::NotFound;
+use crate::store::{Fetcher, WrongChecksum};
+
+/// Whether each of the host's sources is Debian's, by its URL. A source is looked at only once it has failed to give a
+/// file, so that a locked build from a sound mirror reads no Release file.
+static IS_DEBIANS: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+
+pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
+    let checksum = package.checksum.into();
+    if let Some(blob) = fetcher.local(&checksum)? {
+        return Ok(blob);
+    }
+    let (settings, archive) = (&fetcher.net.settings, package.repository.as_str());
+    let name = format!("{} {} for {}", package.name, package.version, package.architecture);
+    let get = |root: &Root| root.politely(|| fetcher.download(&name, &checksum, &[join(&root.url, &package.path)]));
+    let verdicts = || IS_DEBIANS.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let (mut failures, mut has_mirror) = (Vec::new(), false);
+    for root in mirrors::live_roots(&settings.mirrors, &HOST, archive) {
+        if verdicts().get(&root.url) == Some(&false) {
+            continue;
+        }
+        let error = match get(&root) {
+            Err(error) if !settings.offline => error,
+            result => return result,
+        };
+        let is_mirror = match &root.kind {
+            Kind::Host(source) => *verdicts()
+                .entry(root.url.clone())
+                .or_insert_with(|| release::is_signed_by_debian(fetcher, &root, &source.suite)),
+            _ => true,
+        };
+        if is_mirror && error.is::<WrongChecksum>() {
+            return Err(error);
+        }
+        has_mirror |= is_mirror;
+        failures.push(format!("{error:#}"));
+    }
+
+    let mut advice = "If the repository has dropped it, run `nodesmith lock --update`".to_owned();
+    if let Some(locked) = package.snapshot.as_deref().filter(|_| is_debian(archive)) {
+        if !has_mirror {
+            snapshot::announce(fetcher, archive);
+        }
+        let now = Timestamp::now();
+        let error = match from_snapshot(&snapshot::times_to_try(locked, now), |time| {
+            get(&Root::fallback(&settings.mirrors, archive, time))
+        }) {
+            Err(error) if !(settings.offline || error.is::<WrongChecksum>()) => error,
+            result => return result,
+        };
+        advice = match error.is::<NotFound>() {
+            false => snapshot::mirror_advice(&settings.mirrors, archive),
+            true if snapshot::is_recent(locked, now) => format!(
+                "The snapshot service may not have imported it yet; try again in some hours, or name a mirror that is \
+                 up to date with --mirror {archive}=URL"
+            ),
+            true => "The snapshot service lacks it on the days around that time too; pin a current version with \
+                     `nodesmith lock --update packages`"
+                .to_owned(),
+        };
+        failures.push(format!("{error:#}"));
+    }
+    if failures.is_empty() {
+        bail!("no mirror is known for {name}; name one with --mirror debian=URL");
+    }
+    bail!("{}\n{advice}", failures.join("\n  and: "))
+}
+
+/// Goes on for as long as the service has no such file. If it never has, the error is the one for the first time.
+fn from_snapshot(times: &[String], get: impl Fn(&str) -> Result<Blob>) -> Result<Blob> {
+    let mut first = None;
+    for time in times {
+        match get(time) {
+            Err(error) if error.is::<NotFound>() => first = first.or(Some(error)),
+            result => return result,
+        }
+    }
+    Err(first.unwrap_or_else(|| NotFound("the lock has no time for the snapshot service".to_owned()).into()))
+}
