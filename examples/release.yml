@@ -1,13 +1,20 @@
 # Releases node images from a repository that holds recipes/NAME.toml, each with its lock.
 # Copy it to .github/workflows/, and set the repository variables NODESMITH_GIT and NODESMITH_REV to the git URL and
 # the commit of the nodesmith that you use. For a workflow that holds secrets, pin each action to a commit too.
+# Set the variable NODESMITH_MIRRORS to debian=URL as well: without a mirror, a runner depends on Debian's snapshot
+# service, which is slow and blocks some networks.
 name: Release node images
 
+# A tag's run can restore the default branch's caches, but no other tag's. So the default branch builds and boots too,
+# and twice a week, because GitHub drops a cache that goes unused for seven days. Only a tag publishes.
 on:
   push:
+    branches: [main]
     tags: ["release-*"]
+  schedule:
+    - cron: "17 3 * * 1,4"
 
-concurrency: release
+concurrency: release-${{ github.ref_type }}
 
 permissions:
   contents: read
@@ -48,10 +55,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        recipe: [v1.34, v1.35, v1.36]
+        recipe: [v1.35, v1.36, v1.37]
     env:
       RECIPE: recipes/${{ matrix.recipe }}.toml
       NODESMITH_CACHE: ${{ github.workspace }}/.nodesmith-cache
+      NODESMITH_MIRRORS: ${{ vars.NODESMITH_MIRRORS }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
@@ -61,7 +69,9 @@ jobs:
       - uses: helm/kind-action@v1
         with:
           install_only: true
+          version: v0.32.0 # the oldest that works with the images of v1.36 and v1.37
       - uses: sigstore/cosign-installer@v3
+        if: github.ref_type == 'tag'
       - uses: actions/cache@v4
         with:
           path: ${{ env.NODESMITH_CACHE }}
@@ -76,23 +86,28 @@ jobs:
         run: nodesmith test oci:image
 
       - uses: docker/login-action@v3
+        if: github.ref_type == 'tag'
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
           password: ${{ github.token }}
       - name: Publish the bytes that were tested
+        if: github.ref_type == 'tag'
         run: |
           nodesmith publish --locked "$RECIPE" --expect "$DIGEST" \
             --to "ghcr.io/${GITHUB_REPOSITORY,,}/node" --release part.json
       - name: Sign
+        if: github.ref_type == 'tag'
         run: cosign sign --yes --recursive "ghcr.io/${GITHUB_REPOSITORY,,}/node@$DIGEST"
       - uses: actions/upload-artifact@v4
+        if: github.ref_type == 'tag'
         with:
           name: part-${{ matrix.recipe }}
           path: part.json
 
   release:
     needs: image
+    if: github.ref_type == 'tag'
     runs-on: ubuntu-24.04
     permissions:
       contents: write

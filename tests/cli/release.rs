@@ -1,5 +1,7 @@
 //! The release file, and what is made from it.
 
+mod workflow;
+
 use serde_json::{Value, json};
 
 use crate::support::project::{Project, Running};
