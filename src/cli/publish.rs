@@ -1,11 +1,14 @@
 //! `nodesmith publish`
 
+mod expected;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
+use self::expected::Expected;
 use super::recipes::{Selection, Target};
 use super::{Context, Outcome, pipeline};
 use crate::check::{self, Finding, Opened, Subject};
@@ -18,7 +21,7 @@ use crate::registry::Destination;
 use crate::release::file::{Facts, ReleaseFile};
 use crate::release::inventory;
 use crate::release::publish::{self, Candidate, Plan};
-use crate::text;
+use crate::{parallel, text};
 
 /// Build recipes or take finished images, push them, and print each repository:tag@digest
 #[derive(clap::Args)]
@@ -61,7 +64,7 @@ pub struct Args {
 }
 
 enum Source<'a> {
-    Recipe(Box<Target>),
+    Recipe(Box<Target>, Expected),
     Image(&'a str),
 }
 
@@ -76,23 +79,38 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     // A file that cannot be updated must show before anything is pushed.
     args.release.as_deref().map(ReleaseFile::read_or_new).transpose()?;
 
-    let early = if args.dry_run || args.expect.is_some() { &[] } else { &destinations[..] };
+    // These two promise to write nothing, at least until the digest is known.
+    let writes_early = !args.dry_run && args.expect.is_none();
+    let known_tags = if writes_early { known_tags(args, &sources) } else { Vec::new() };
+    parallel::map(&destinations, |destination| destination.check_login(&known_tags))?;
+
+    let early = if writes_early { &destinations[..] } else { &[] };
     let candidates: Vec<Candidate> = publish::uploading_early(early, |on_packed| {
         sources.iter().map(|source| candidate(context, args, source, on_packed)).collect()
     })?;
-    let mut plan = Plan::new(&candidates, &destinations, args.force)?;
+    let mut plan = Plan::new(&candidates, &destinations, args.force, args.dry_run)?;
     if !args.dry_run {
-        plan.carry_out(!args.no_sbom)?;
+        let failures = plan.carry_out(!args.no_sbom)?;
         if let Some(path) = &args.release {
             ReleaseFile::update(path, |_| Ok(plan.steps.iter().map(|step| step.entry.clone()).collect()))?;
+        }
+        if !failures.is_empty() {
+            let failures: String = failures.iter().map(|error| format!("{error:#}\n")).collect();
+            let references: String = plan.steps.iter().map(|step| format!("\n  {}", step.entry.reference)).collect();
+            bail!("{failures}These were published all the same; run this again to attach their SBOMs:{references}");
         }
     }
     report(context, &plan, &destinations, args.dry_run)
 }
 
 fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
-    let recipes =
-        |recipe| args.selection.targets(recipe).map(|all| all.into_iter().map(|it| Source::Recipe(it.into())));
+    let recipes = |recipe| {
+        let source = move |(at, target): (usize, Target)| {
+            let expected = Expected::of(recipe, args.selection.kubernetes.get(at), &target.lock_path);
+            Source::Recipe(target.into(), expected.unwrap_or_default())
+        };
+        args.selection.targets(recipe).map(|all| all.into_iter().enumerate().map(source))
+    };
     if args.sources.is_empty() {
         return Ok(recipes(None)?.collect());
     }
@@ -109,6 +127,16 @@ fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
         }
     }
     Ok(sources)
+}
+
+/// The tags that are known before anything is built or pulled.
+fn known_tags(args: &Args, sources: &[Source]) -> Vec<String> {
+    let given = [&args.tag[..], &args.moving_tag].concat();
+    let of_source = |source: &Source| match source {
+        Source::Recipe(_, expected) => expected.tags(&given),
+        Source::Image(_) => Expected::default().tags(&given),
+    };
+    sources.iter().flat_map(of_source).collect()
 }
 
 fn names_an_image(written: &str) -> bool {
@@ -134,7 +162,7 @@ fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
 
 fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Candidate> {
     let (image, own_tags, kubernetes) = match source {
-        Source::Recipe(target) => {
+        Source::Recipe(target, _) => {
             let built = pipeline::build(context, target, on_packed)?;
             pipeline::expect(&built.image.root.digest, args.expect.as_ref())?;
             (built.image, Some((built.tags, built.moving_tags)), built.kubernetes)

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use reqwest::header::WWW_AUTHENTICATE;
+
+use crate::net::Response;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Challenge {
     Basic,
     Bearer { realm: String, service: Option<String>, scope: Option<String> },
 }
 
 impl Challenge {
+    pub fn of(response: &Response) -> Option<Self> {
+        Self::choose(response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()))
+    }
+
     /// The best challenge of all that the headers offer. Bearer wins: it shows the password to fewer requests.
     pub fn choose<'a>(headers: impl IntoIterator<Item = &'a str>) -> Option<Self> {
         let offers: Vec<Offer> = headers.into_iter().flat_map(offers).collect();

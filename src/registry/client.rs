@@ -5,13 +5,14 @@ use std::fmt;
 use std::io::Read;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Error, Result};
-use oci_client::errors::OciEnvelope;
-use reqwest::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
+use anyhow::{Context, Error, Result, anyhow};
+use oci_client::errors::{OciEnvelope, OciError, OciErrorCode};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 
 use super::challenge::Challenge;
 use super::credentials::{self, Credentials};
+use super::redirected::AnonymousTokens;
 use super::{locked, login};
 use crate::image::Repository;
 use crate::net::{Response, is_loopback};
@@ -28,11 +29,21 @@ pub enum Access {
 
 /// The registry does not allow a request, even after a fresh login.
 #[derive(Debug)]
-pub struct Refused(String);
+pub struct Refused {
+    status: StatusCode,
+    message: String,
+}
+
+impl Refused {
+    /// Whether an error is a 403, which some registries also answer for what does not exist.
+    pub fn is_forbidden(error: &Error) -> bool {
+        error.downcast_ref::<Self>().is_some_and(|refused| refused.status == StatusCode::FORBIDDEN)
+    }
+}
 
 impl fmt::Display for Refused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
@@ -42,10 +53,11 @@ pub struct Client {
     pub fetcher: Arc<Fetcher>,
     /// The repository that is really asked: a mirror's, if one stands in.
     pub repository: Repository,
-    access: Access,
+    pub access: Access,
     scheme: Mutex<Option<&'static str>>,
     credentials: OnceLock<Credentials>,
     session: Mutex<Session>,
+    elsewhere: AnonymousTokens,
 }
 
 #[derive(Default)]
@@ -62,8 +74,16 @@ impl Client {
             // A mirror is for reading. One that changes only the scheme says how to reach the registry itself.
             .filter(|(_, mirror)| access == Access::Pull || mirror == named)
             .unwrap_or_else(|| (None, named.clone()));
-        let (credentials, session) = Default::default();
-        Self { fetcher: Arc::clone(fetcher), repository, access, scheme: Mutex::new(scheme), credentials, session }
+        let (credentials, session, elsewhere) = Default::default();
+        Self {
+            fetcher: Arc::clone(fetcher),
+            repository,
+            access,
+            scheme: Mutex::new(scheme),
+            credentials,
+            session,
+            elsewhere,
+        }
     }
 
     /// The URL of something in the repository, such as `manifests/v1`.
@@ -95,9 +115,20 @@ impl Client {
         }
     }
 
-    /// Sends a request, logging in if the registry asks. Any status is `Ok`, except one that means [`Refused`].
+    /// Sends a request, logging in if the registry asks. Any status is `Ok`, except one that means [`Refused`]
+    /// or a limit of Docker Hub's.
     pub fn send(&self, method: Method, url: &Url, fill: impl Fn(RequestBuilder) -> RequestBuilder) -> Result<Response> {
-        self.exchange(method, url, None, |request| self.fetcher.net.send(fill(request)))
+        let net = &self.fetcher.net;
+        let send = |request| net.send(fill(request));
+        let response = self.exchange(method.clone(), url, None, send)?;
+        match response.status() {
+            // The registry's own 401 was an error above, so this one is from where a redirect led.
+            StatusCode::UNAUTHORIZED if self.access == Access::Pull => {
+                self.elsewhere.answer(net, &method, response, send)
+            }
+            StatusCode::TOO_MANY_REQUESTS if self.is_docker_hub(&response) => Err(self.hub_limit(response)),
+            _ => Ok(response),
+        }
     }
 
     /// Like [`Self::send`], with leave to read a second repository. `send` may be called twice.
@@ -118,7 +149,7 @@ impl Client {
         if !is_registry(url) {
             return attempt(None);
         }
-        // A challenge from where a redirect led is not the registry's, and gets no answer.
+        // A challenge from where a redirect led is not the registry's, and must not get its login.
         let is_refusal =
             |response: &Response| is_registry(response.url()) && matches!(response.status().as_u16(), 401 | 403);
 
@@ -129,8 +160,7 @@ impl Client {
             return Ok(response);
         }
         // ECR answers an expired token with 403 and no challenge, so the last one is kept.
-        let offered = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
-        let Some(challenge) = Challenge::choose(offered).or_else(|| locked(&self.session).challenge.clone()) else {
+        let Some(challenge) = Challenge::of(&response).or_else(|| locked(&self.session).challenge.clone()) else {
             return Err(self.refusal(response));
         };
         let Some(fresh) = login::authorize(net, &registry, &challenge, &self.credentials().secret, &scopes)? else {
@@ -166,7 +196,29 @@ impl Client {
             ),
             None => format!("no login is stored; check the repository's name, or run `docker login {registry}`"),
         };
-        Refused(format!("{}; {advice}", failure(response))).into()
+        Refused { status: response.status(), message: format!("{}; {advice}", failure(response)) }.into()
+    }
+
+    /// The header shows it also behind a proxy that has another name.
+    fn is_docker_hub(&self, response: &Response) -> bool {
+        self.repository.registry == "docker.io" || response.header("docker-ratelimit-source").is_some()
+    }
+
+    /// Docker Hub explains its pull limit, which lasts for hours and so is not retried. A bare 429 is its limit on
+    /// bursts of requests, which passes.
+    fn hub_limit(&self, mut response: Response) -> Error {
+        let errors = errors(&mut response);
+        let failure = explained(&response, &errors);
+        let used_up = response.header("ratelimit-remaining").is_some_and(|left| left.split(';').next() == Some("0"));
+        if self.access == Access::Push || !(used_up || errors.iter().any(|it| it.code == OciErrorCode::Toomanyrequests))
+        {
+            return failure;
+        }
+        let advice = match self.credentials().file {
+            Some(_) => "your account, so wait".to_owned(),
+            None => format!("anonymous users of this network, so run `docker login {}`", self.repository.registry),
+        };
+        anyhow!("{failure}; this is Docker Hub's pull limit for {advice}, or use --mirror docker.io=MIRROR")
     }
 }
 
@@ -183,8 +235,17 @@ fn split_scheme(mirrored: &str) -> (Option<&'static str>, Repository) {
 
 /// The error for an unwanted status, with the registry's explanation if it gave one.
 pub fn failure(mut response: Response) -> Error {
-    let errors = serde_json::from_reader::<_, OciEnvelope>(response.by_ref().take(1 << 16)).map(|reply| reply.errors);
-    let messages = crate::text::list(errors.unwrap_or_default().iter().map(|error| &error.message));
+    let errors = errors(&mut response);
+    explained(&response, &errors)
+}
+
+/// The errors in a reply's body, if it has the specification's form.
+pub fn errors(response: &mut Response) -> Vec<OciError> {
+    serde_json::from_reader::<_, OciEnvelope>(response.take(1 << 16)).map(|reply| reply.errors).unwrap_or_default()
+}
+
+fn explained(response: &Response, errors: &[OciError]) -> Error {
+    let messages = crate::text::list(errors.iter().map(|error| &error.message));
     let explanation: String =
         messages.chars().filter(|letter| !letter.is_control()).take(LONGEST_EXPLANATION).collect();
     response.failure(&if explanation.is_empty() { explanation } else { format!(" ({explanation})") })

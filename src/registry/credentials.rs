@@ -6,10 +6,10 @@ mod fuzz;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 use oci_client::secrets::RegistryAuth;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::files;
 use crate::image::Repository;
@@ -27,14 +27,17 @@ pub struct Credentials {
 /// A file or helper that does not work is a warning, because a public image needs no login.
 pub fn find(repository: &Repository, progress: &dyn Progress) -> Credentials {
     for file in candidate_files().filter(|file| file.is_file()) {
-        match read(&file, repository) {
-            Ok(Some(secret)) => return Credentials { secret, file: Some(file) },
-            Ok(None) => {}
-            Err(error) => progress.warn(&format!(
+        let warn = |error: Error| {
+            progress.warn(&format!(
                 "cannot get the login to {} from {}: {error:#}",
                 repository.registry,
                 file.display()
-            )),
+            ));
+        };
+        match read(&file, repository, warn) {
+            Ok(Some(secret)) => return Credentials { secret, file: Some(file) },
+            Ok(None) => {}
+            Err(error) => warn(error),
         }
     }
     Credentials { secret: RegistryAuth::Anonymous, file: None }
@@ -53,17 +56,38 @@ fn candidate_files() -> impl Iterator<Item = PathBuf> {
     files.into_iter().flatten()
 }
 
+/// Follows Docker's order: a helper has the last word, and `auths` counts only if there is none that works.
 /// No error quotes the file or a helper's output: either may hold the secret.
-fn read(file: &Path, repository: &Repository) -> Result<Option<RegistryAuth>> {
+fn read(file: &Path, repository: &Repository, warn: impl Fn(Error)) -> Result<Option<RegistryAuth>> {
     let text = files::read_text(file)?;
     if text.trim().is_empty() {
         return Ok(None);
     }
     let mut config: Value =
         serde_json::from_str(&text).map_err(|error| anyhow!("line {} is not valid JSON; repair it", error.line()))?;
-    drop_empty_strings(&mut config);
     let key = key(&config, repository);
-    match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), &key) {
+    if let Some((helper, server)) = helper(&config, repository, &key) {
+        match look_up(&json!({ "credsStore": helper }), server) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => warn(error),
+        }
+    }
+    drop_empty_strings(&mut config);
+    look_up(&json!({ "auths": config.get("auths") }), &key)
+}
+
+/// The credential helper for `key`, and the name to ask it for. An empty one in `credHelpers` turns `credsStore` off.
+fn helper<'a>(config: &'a Value, repository: &'a Repository, key: &'a str) -> Option<(&'a str, &'a str)> {
+    let own = |name: &'a str| Some((config.get("credHelpers")?.get(name)?.as_str()?, name));
+    let server = server(repository);
+    // Only podman logs in to a part of a registry, and it has no `credsStore`.
+    let is_whole_registry = key == server || key == repository.registry;
+    let general = || own(server).or_else(|| Some((config.get("credsStore")?.as_str()?, server)));
+    own(key).or_else(|| general().filter(|_| is_whole_registry)).filter(|(helper, _)| !helper.is_empty())
+}
+
+fn look_up(config: &Value, key: &str) -> Result<Option<RegistryAuth>> {
+    match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), key) {
         Ok(DockerCredential::UsernamePassword(_, password)) if password.is_empty() => Ok(None),
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(Some(RegistryAuth::Basic(user, password))),
         Ok(DockerCredential::IdentityToken(token)) => Ok(Some(RegistryAuth::Bearer(token))),
@@ -91,11 +115,13 @@ fn key(config: &Value, repository: &Repository) -> String {
     let listed = |table: &str, key: &str| config.get(table).is_some_and(|table| table.get(key).is_some());
     let full = repository.to_string();
     let mut prefixes = std::iter::successors(Some(full.as_str()), |name| Some(name.rsplit_once('/')?.0));
-    match prefixes.find(|prefix| listed("auths", prefix) || listed("credHelpers", prefix)) {
-        Some(prefix) => prefix.to_owned(),
-        None if repository.registry == "docker.io" => DOCKER_HUB.to_owned(),
-        None => repository.registry.clone(),
-    }
+    let found = prefixes.find(|prefix| listed("auths", prefix) || listed("credHelpers", prefix));
+    found.unwrap_or(server(repository)).to_owned()
+}
+
+/// Docker's name for a registry.
+fn server(repository: &Repository) -> &str {
+    if repository.registry == "docker.io" { DOCKER_HUB } else { &repository.registry }
 }
 
 #[cfg(test)]
@@ -117,7 +143,23 @@ mod tests {
             ("b.example/node", None),
         ] {
             let expected = user.map(|user| RegistryAuth::Basic(user.to_owned(), "p".to_owned()));
-            assert_eq!(read(file.path(), &name.parse().unwrap()).unwrap(), expected, "{name}");
+            assert_eq!(read(file.path(), &name.parse().unwrap(), drop).unwrap(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_store_is_asked_by_dockers_name_and_not_for_podmans_namespaces() {
+        let config = json!({"credsStore": "store", "credHelpers": {"own.example": "own", "file.example": ""},
+            "auths": {"docker.io": {}, "a.example/team": {}, "own.example": {}}});
+        for (name, expected) in [
+            ("nginx", Some(("store", DOCKER_HUB))),
+            ("a.example/node", Some(("store", "a.example"))),
+            ("a.example/team/node", None),
+            ("own.example/node", Some(("own", "own.example"))),
+            ("file.example/node", None),
+        ] {
+            let repository = name.parse().unwrap();
+            assert_eq!(helper(&config, &repository, &key(&config, &repository)), expected, "{name}");
         }
     }
 }

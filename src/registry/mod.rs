@@ -13,7 +13,9 @@ mod fuzz;
 mod login;
 mod pull;
 mod push;
+mod redirected;
 mod referrers;
+mod tags;
 mod upload;
 
 use std::collections::BTreeMap;
@@ -22,6 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::client::{Access, Client};
 pub use self::push::Destination;
 pub use self::referrers::Attachment;
+pub use self::tags::Unreadable;
 use crate::image::Repository;
 use crate::store::Fetcher;
 

@@ -8,9 +8,9 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
-use super::client::{Access, Client, successful};
+use super::client::{Access, Client, Refused, successful};
 use super::pull::claimed_digest;
-use super::{Registries, locked};
+use super::{Registries, Unreadable, locked};
 use crate::digest::{Blob, Digest};
 use crate::image::spec::Descriptor;
 use crate::image::{Image, Repository};
@@ -49,9 +49,32 @@ impl Destination {
         *locked(&self.transfers)
     }
 
-    /// What a tag points to, if it exists.
+    /// Fails if the registry refuses the login. `tags` are some of those that will be set.
+    ///
+    /// Only an upload shows the right to push, so one is opened and cancelled, but only if a missing tag proves that
+    /// there is something to write.
+    pub fn check_login(&self, tags: &[String]) -> Result<()> {
+        let check = || {
+            if tags.is_empty() {
+                // Any name will do to have the login looked at.
+                return unless_forbidden(self.client.resolve("latest")).map(drop);
+            }
+            for tag in tags {
+                match self.client.unless_absent(tag, self.client.resolve(tag)) {
+                    Ok(Some(_)) => {}
+                    Err(error) if !error.is::<Unreadable>() => return Err(error),
+                    _ => return self.client.try_upload(),
+                }
+            }
+            Ok(())
+        };
+        check().with_context(|| format!("cannot push to {}", self.repository()))
+    }
+
+    /// What a tag points to, if it exists. The error is [`Unreadable`] if the registry will not say.
     pub fn resolve(&self, tag: &str) -> Result<Option<Digest>> {
-        self.client.resolve(tag).with_context(|| format!("cannot look up {}", self.repository().tagged(tag)))
+        (self.client.unless_absent(tag, self.client.resolve(tag)))
+            .with_context(|| format!("cannot look up {}", self.repository().tagged(tag)))
     }
 
     /// Sends a blob of the store, such as a layer whose image is not finished yet.
@@ -61,14 +84,15 @@ impl Destination {
 
     /// The blobs of an image that the repository lacks.
     pub fn missing(&self, image: &Image) -> Result<Vec<Blob>> {
-        let look = |blob: &Descriptor| Ok((!self.client.has_blob(&blob.blob())?).then(|| blob.blob()));
+        let look =
+            |blob: &Descriptor| Ok((!unless_forbidden(self.client.has_blob(&blob.blob()))?).then(|| blob.blob()));
         Ok(parallel::map(&image.contents()?, look)?.into_iter().flatten().collect())
     }
 
     /// Sends all of an image under its digest alone, and touches no tag.
     pub fn push(&self, image: &Image) -> Result<()> {
         let push = || {
-            if self.client.resolve(&image.root.digest.to_string())?.is_some() {
+            if unless_forbidden(self.client.resolve(&image.root.digest.to_string()))?.is_some() {
                 return Ok(());
             }
             let mut contents = image.contents()?;
@@ -139,7 +163,7 @@ impl Destination {
             return Ok(());
         }
         let client = &self.client;
-        if !client.has_blob(blob)? {
+        if !unless_forbidden(client.has_blob(blob))? {
             let from = neighbour.map(|repository| repository.path.clone()).or_else(|| client.home(&blob.digest));
             let from = from.filter(|from| *from != client.repository.path);
             if from.map_or(Ok(false), |from| client.mount(blob, &from))? {
@@ -157,4 +181,10 @@ impl Destination {
         *settled = true;
         Ok(())
     }
+}
+
+/// Takes a 403 for "absent", as Artifactory means it. That is safe for what a digest names: sending it again changes
+/// nothing, and a real lack of rights shows when it is sent.
+fn unless_forbidden<T: Default>(answer: Result<T>) -> Result<T> {
+    answer.or_else(|error| if Refused::is_forbidden(&error) { Ok(T::default()) } else { Err(error) })
 }

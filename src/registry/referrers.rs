@@ -7,7 +7,7 @@ use reqwest::header::ACCEPT;
 
 use super::client::{Refused, successful};
 use super::push::Destination;
-use crate::digest::Blob;
+use crate::digest::{Blob, Digest};
 use crate::files;
 use crate::image::spec::{Annotations, Descriptor, Index, Manifest, MediaTypes};
 
@@ -34,11 +34,12 @@ impl Destination {
         let store = &self.client.fetcher.store;
         let fallback_tag = format!("sha256-{}", subject.digest.hex());
         let listed = self.referrers(subject)?;
-        let fallback = || match self.client.manifest(&fallback_tag)? {
-            Some(bytes) => {
+        let fallback = || match self.client.unless_absent(&fallback_tag, self.client.manifest(&fallback_tag))? {
+            // GitLab answers this tag with the subject itself: https://github.com/oras-project/oras/issues/2148
+            Some(bytes) if Digest::of(&bytes) != subject.digest => {
                 serde_json::from_slice(&bytes).with_context(|| format!("the tag {fallback_tag} is no index"))
             }
-            None => Ok(Index::new(MediaTypes::Oci, Vec::new())),
+            _ => Ok(Index::new(MediaTypes::Oci, Vec::new())),
         };
         if kind.is_among(&listed.clone().map_or_else(fallback, Ok)?) {
             return Ok(());
@@ -78,7 +79,7 @@ impl Destination {
                 Err(error) if error.is::<Refused>() => return Ok(None),
                 response => response?,
             };
-            if matches!(response.status().as_u16(), 400 | 404..=406 | 501) {
+            if matches!(response.status().as_u16(), 400 | 401 | 403..=406 | 501) {
                 return Ok(None);
             }
             Ok(serde_json::from_slice(&files::read_document(successful(response)?)?).ok())

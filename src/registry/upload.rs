@@ -9,7 +9,7 @@ use reqwest::{Method, RequestBuilder, StatusCode, Url};
 
 use super::client::{Client, found, successful};
 use crate::digest::{Blob, Digest};
-use crate::net::{Response, Transient};
+use crate::net::{Response, Transient, refuse_downgrade};
 use crate::progress::Task;
 
 /// The largest chunk that GHCR takes.
@@ -60,11 +60,23 @@ impl Client {
         }
     }
 
+    /// Opens an upload and cancels it.
+    pub(super) fn try_upload(&self) -> Result<()> {
+        let location = self.fetcher.net.retry(|| self.open_upload())?;
+        // Not every registry can cancel one; those let it expire.
+        let _ = self.send(Method::DELETE, &location, |delete| delete);
+        Ok(())
+    }
+
+    fn open_upload(&self) -> Result<Url> {
+        location(&successful(self.send(Method::POST, &self.url("blobs/uploads/")?, empty)?)?)
+    }
+
     /// Uploads a blob from the store, and makes sure that the registry kept all of it.
     pub(super) fn upload(&self, blob: &Blob, title: &str) -> Result<()> {
         let mut chunks = Chunks::Untried;
         self.fetcher.net.retry(|| {
-            let location = location(&successful(self.send(Method::POST, &self.url("blobs/uploads/")?, empty)?)?)?;
+            let location = self.open_upload()?;
             let task: Arc<dyn Task> = self.fetcher.progress.task(title, Some(blob.size)).into();
             let stored = || match self.has_blob(blob)? {
                 true => Ok(()),
@@ -152,8 +164,15 @@ fn empty(request: RequestBuilder) -> RequestBuilder {
 
 /// Where an upload goes on. The header may be relative, and its query must be kept as it is.
 fn location(response: &Response) -> Result<Url> {
-    let location = response.header(LOCATION).and_then(|location| response.url().join(location).ok());
-    location.ok_or_else(|| response.failure(" without saying where to upload; check that this is a registry"))
+    let from = response.url();
+    let location = response.header(LOCATION).and_then(|location| from.join(location).ok());
+    let mut location =
+        location.ok_or_else(|| response.failure(" without saying where to upload; check that this is a registry"))?;
+    // A registry behind a proxy that ends TLS may name itself with `http`.
+    if from.scheme() == "https" && (location.host(), location.port()) == (from.host(), from.port()) {
+        let _ = location.set_scheme("https");
+    }
+    refuse_downgrade(from, &location).map(|()| location)
 }
 
 fn closing(mut location: Url, blob: &Blob) -> Url {

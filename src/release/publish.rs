@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, bail};
 use serde::Serialize;
 
 use super::file::{self, Entry, Facts};
@@ -14,7 +14,7 @@ use crate::digest::{Blob, Digest};
 use crate::error::bad_input;
 use crate::image::Image;
 use crate::parallel;
-use crate::registry::Destination;
+use crate::registry::{Destination, Unreadable};
 
 const EARLY_UPLOADS: usize = 4;
 
@@ -49,6 +49,13 @@ impl Step<'_> {
     }
 }
 
+/// What to do about a tag that the registry does not let us read.
+#[derive(Clone, Copy, PartialEq)]
+enum IfUnreadable {
+    GoOn,
+    Fail,
+}
+
 pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
     destinations: &'a [Destination],
@@ -58,7 +65,12 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// Looks at every tag, and fails if one would have to move that may not.
-    pub fn new(candidates: &'a [Candidate], destinations: &'a [Destination], force: bool) -> Result<Self> {
+    pub fn new(
+        candidates: &'a [Candidate],
+        destinations: &'a [Destination],
+        force: bool,
+        dry_run: bool,
+    ) -> Result<Self> {
         let mut steps = Vec::new();
         for destination in destinations {
             let claims = candidates.iter().flat_map(|candidate| candidate.claims(destination));
@@ -69,12 +81,22 @@ impl<'a> Plan<'a> {
             }
         }
         let mut plan = Self { steps, destinations, candidates, force };
-        plan.look_at_tags()?;
+        // A repository that does not exist yet may refuse every question. It is asked again before any tag is set.
+        plan.look_at_tags(if dry_run { IfUnreadable::Fail } else { IfUnreadable::GoOn })?;
         Ok(plan)
     }
 
-    fn look_at_tags(&mut self) -> Result<()> {
-        let look = |step: &Step| if step.is_done() { Ok(step.previous) } else { step.destination.resolve(step.tag()) };
+    fn look_at_tags(&mut self, if_unreadable: IfUnreadable) -> Result<()> {
+        let resolve = |step: &Step| match step.destination.resolve(step.tag()) {
+            Err(error) if error.is::<Unreadable>() => match self.force || if_unreadable == IfUnreadable::GoOn {
+                true => Ok(None),
+                false => {
+                    bail!("{error:#}\nNo tag was changed; get the right to read it, or set it anyway with --force")
+                }
+            },
+            found => found,
+        };
+        let look = |step: &Step| if step.is_done() { Ok(step.previous) } else { resolve(step) };
         let found = parallel::map(&self.steps, look)?;
         let mut refusals = String::new();
         for (step, previous) in self.steps.iter_mut().zip(found) {
@@ -104,23 +126,26 @@ impl<'a> Plan<'a> {
         Ok(missing.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    pub fn carry_out(&mut self, with_sbom: bool) -> Result<()> {
+    /// Returns the failures to attach an SBOM. Those hold no tag back, since an image is whole without one.
+    pub fn carry_out(&mut self, with_sbom: bool) -> Result<Vec<Error>> {
+        let mut failures = Vec::new();
         // One repository after another, so that a later one can mount what an earlier one was sent.
         for destination in self.destinations {
             self.absent(destination).try_for_each(|image| destination.push(image))?;
             if with_sbom {
-                self.candidates.iter().try_for_each(|candidate| attach_sboms(&candidate.image, destination))?;
+                let attach = |candidate: &Candidate| attach_sboms(&candidate.image, destination);
+                failures.extend(self.candidates.iter().try_for_each(attach).err());
             }
         }
         // The uploads took time, in which someone else may have taken a tag.
-        self.look_at_tags()?;
+        self.look_at_tags(IfUnreadable::Fail)?;
         // Whoever follows a moving tag must find the fixed one too.
         for moving in [false, true] {
             let due: Vec<&Step> =
                 self.steps.iter().filter(|step| step.entry.moving == moving && !step.is_done()).collect();
             parallel::map(&due, |step| step.destination.tag(step.image, step.tag()))?;
         }
-        Ok(())
+        Ok(failures)
     }
 }
 

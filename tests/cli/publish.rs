@@ -1,5 +1,7 @@
 //! `publish`: tags, matrices, promotion, and pushes that do not reach their end.
 
+mod login;
+
 use std::sync::mpsc;
 
 use serde_json::Value;
@@ -33,8 +35,8 @@ fn publishes_once_even_where_tags_are_immutable() {
 
     assert_eq!(project.run(&publish).ok().stdout, printed);
     let again = registry.take_requests();
-    // The scheme, two tags, and two ways to list each platform's SBOM.
-    assert_eq!(again.len(), 7, "{again:#?}");
+    // The scheme, the login, two tags, and two ways to list each platform's SBOM.
+    assert_eq!(again.len(), 8, "{again:#?}");
     assert!(again.iter().all(|request| !request.contains("/blobs/") && !request.starts_with("PUT")), "{again:#?}");
 }
 
@@ -159,8 +161,13 @@ fn checks_an_image_and_its_tags_first() {
     project
         .run(&format!("publish {} --to {}", registry.name("node:mislabelled"), registry.name("stable")))
         .fails(1, &["arm64"]);
-    project.run(&format!("publish --to {} --tag v1.34.0", registry.name("node"))).fails(1, &["tag-mismatch"]);
     assert_eq!(writes(&registry), [""; 0]);
+    project.run(&format!("publish --to {} --tag v1.34.0", registry.name("node"))).fails(1, &["tag-mismatch"]);
+    let written = writes(&registry);
+    assert!(
+        matches!(&written[..], [open, cancel] if open.starts_with("POST") && cancel.starts_with("DELETE")),
+        "{written:?}"
+    );
     project.run(&format!("publish {0}:v1 --to {0} --tag v1.34.0 --allow tag-mismatch", registry.name("node"))).ok();
 }
 

@@ -1,5 +1,7 @@
 //! Registries as they really behave.
 
+mod hosted;
+
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
@@ -124,6 +126,26 @@ fn a_broken_helper_is_named_and_does_not_stop_a_public_pull() {
     assert_no_secret(&run.ok().says(&["docker-credential-bad failed"]).stderr);
 }
 
+/// docker/cli, `cli/config/credentials/native_store.go`: what the store says replaces the file's entry, even if it is
+/// "not found". Only a store that fails leaves the entry standing.
+#[test]
+fn a_credential_store_has_the_last_word_over_an_auth_entry() {
+    let project = Project::base("");
+    let login = json!({"Username": USER, "Secret": PASSWORD});
+    project.write_executable("../bin/docker-credential-full", format!("#!/bin/sh\nread -r _\necho '{login}'\n"));
+    let not_found = "#!/bin/sh\nread -r _\necho credentials not found in native keychain\nexit 1\n";
+    project.write_executable("../bin/docker-credential-empty", not_found);
+    let publish = |store: &str, auth: &str| {
+        let registry = with_auth(BEARER);
+        let config = json!({"credsStore": store, "auths": {registry.host(): {"auth": auth}}});
+        project.write("../home/.docker/config.json", config.to_string());
+        try_publish(&project, &registry)
+    };
+    publish("full", "b2xkOnN0YWxl").ok();
+    publish("empty", &encoded_login()).fails(1, &["no login is stored"]);
+    publish("absent", &encoded_login()).ok().says(&["helper cannot be run"]);
+}
+
 #[test]
 fn renews_a_token_that_expires_in_mid_push() {
     let project = Project::base("");
@@ -139,11 +161,15 @@ fn renews_a_token_that_expires_in_mid_push() {
 fn backs_off_on_429_and_5xx() {
     let (project, registry) = (Project::base(""), with_auth(BEARER));
     log_in(&project, &registry);
-    for (method, part) in
-        [("GET", "/token"), ("POST", "/uploads/"), ("PUT", "/uploads/"), ("PUT", "/manifests/v1"), ("GET", "/blobs/")]
-    {
+    for (method, part, status) in [
+        ("GET", "/token", 429),
+        ("POST", "/uploads/", 503),
+        ("PUT", "/uploads/", 429),
+        ("PUT", "/manifests/v1", 503),
+        ("GET", "/blobs/", 429),
+    ] {
         registry.restore(&Default::default());
-        let statuses = Arc::new(Mutex::new(vec![503, 429]));
+        let statuses = Arc::new(Mutex::new(vec![status, 500]));
         let left = Arc::clone(&statuses);
         registry.intercept(move |request, next| match left.lock().unwrap().pop_if(|_| request.is(method, part)) {
             Some(status) => Reply::error(status, "TOOMANYREQUESTS", "slow down").header("retry-after", 0),
@@ -153,7 +179,7 @@ fn backs_off_on_429_and_5xx() {
         assert!(statuses.lock().unwrap().is_empty(), "{method} {part}");
     }
     registry.intercept(|_, _| Reply::new(429).header("retry-after", 0));
-    try_publish(&project, &registry).fails(1, &["Retrying in 0.0 s", "429"]);
+    try_publish(&project, &registry).fails(1, &["Retrying in 1.0 s", "Retrying in 2.0 s", "429", "limits requests"]);
 }
 
 #[test]

@@ -9,5 +9,5 @@ fn fuzz_credentials() {
         r#"{"auths": {"https://a.test/v1/": {"identitytoken": "t", "username": "u", "password": "p"}}}"#,
     ];
     let repository = "a.test/b/c".parse().unwrap();
-    fuzz::file(&seeds, |path| super::read(path, &repository).is_ok());
+    fuzz::file(&seeds, |path| super::read(path, &repository, drop).is_ok());
 }
