@@ -20,6 +20,7 @@ const FIRST_TO_REFUSE_CGROUP_V1: Release = Release(1, 35, 0);
 const LEAST_MEMORY: u64 = 1700 << 20;
 /// Only a node that boots with our own scripts has this.
 const BOOT_STEPS: &str = "/usr/lib/nodesmith/boot.d";
+const DROP_INS: &str = "/etc/systemd/system/kubelet.service.d";
 const TO_CGROUP_V2: &str = "boot the host with systemd.unified_cgroup_hierarchy=1";
 
 /// What a node asks of its host, as far as is known.
@@ -88,17 +89,20 @@ impl Needs {
             kubernetes,
             oldest_kind: applying.max_by_key(|entry| Release::parse(&entry.kind)).map(|it| (it.kind, it.reason)),
             private_cgroup_namespace: has_our_boot,
+            // What such a file holds shows only in the image.
             accepts_cgroup_v1: flags.any(|flag| flag.contains(CGROUP_V1_FLAG))
-                || recipe.files.iter().any(|file| file.path == KUBELET_DEFAULTS),
+                || recipe.files.iter().any(|file| file.path == KUBELET_DEFAULTS || file.path.starts_with(DROP_INS)),
         })
     }
 
     pub fn of_image(tree: &Tree) -> Result<Self> {
+        let drop_ins = tree.children(DROP_INS).map(|(path, _)| path);
+        let mut with_flags = drop_ins.chain([KUBELET_DEFAULTS]).filter_map(|path| tree.read_text(path).ok()?);
         Ok(Self {
             kubernetes: lock::kubernetes_version(tree)?.as_ref().map(numbers),
             oldest_kind: check::kind_needed(tree)?.map(|entry| (entry.kind.clone(), entry.reason.clone())),
             private_cgroup_namespace: tree.exists(BOOT_STEPS),
-            accepts_cgroup_v1: tree.read_text(KUBELET_DEFAULTS)?.is_some_and(|flags| flags.contains(CGROUP_V1_FLAG)),
+            accepts_cgroup_v1: with_flags.any(|text| text.contains(CGROUP_V1_FLAG)),
         })
     }
 }

@@ -33,6 +33,9 @@ fn builds_for_the_engine_alone_and_leaves_a_cluster_and_a_whole_lock() {
     assert_eq!(machine.clusters(), ["kind"]);
     assert_eq!(machine.read("../home/kubeconfig"), "current-context: kind-kind\n");
     assert_eq!(leftovers(&machine), 0);
+    let mut fetched = machine.server.paths();
+    fetched.retain(|path| path.ends_with(".tar.gz") || path.ends_with(".deb"));
+    assert!(!fetched.is_empty() && fetched.iter().all(|path| !path.contains("amd64")), "{fetched:#?}");
     machine.run("lock node.toml --check").ok();
 
     let lock = machine.read("node.lock");

@@ -50,6 +50,14 @@ fn cgroup_v1_stops_a_kubelet_that_is_not_told_to_accept_it() {
     machine.run("up oci:out").fails(1, &["error: cgroup-v1-kubelet"]);
     machine.node_recipe("kubernetes.kubelet-flags = ['--fail-cgroupv1=false']");
     machine.run("up").ok();
+    let drop_in = |flag: &str| {
+        let content = format!("[Service]\nEnvironment=KUBELET_EXTRA_ARGS={flag}\n");
+        let path = "/etc/systemd/system/kubelet.service.d/30-own.conf";
+        machine.node_recipe(&format!("files = [{{ path = {path:?}, content = {content:?} }}]"));
+        machine.run("up -- --name drop-in")
+    };
+    drop_in("--v=2").fails(1, &["error: cgroup-v1-kubelet"]);
+    drop_in("--fail-cgroupv1=false").ok();
 }
 
 #[test]
