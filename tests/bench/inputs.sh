@@ -10,9 +10,9 @@ make_next_patch() (
   local file=$UPSTREAM/files/dl.k8s.io/$NEXT_PATCH/kubernetes-server-linux-$HOST_ARCH.tar.gz
   [[ ! -e $file.sha256 ]] || exit 0
   # shellcheck disable=SC2317 # make_server_tarball calls it
-  kubernetes_program() { altered_copy "$PROJECT/out/kubernetes/bin/$2" "$WORK/patched/$2" && echo "$WORK/patched/$2"; }
+  patched_program() { altered_copy "$PROJECT/out/kubernetes/bin/$2" "$WORK/patched/$2" && echo "$WORK/patched/$2"; }
   mkdir -p "${file%/*}"
-  make_server_tarball "$HOST_ARCH" $NEXT_PATCH >"$file"
+  make_server_tarball "$HOST_ARCH" $NEXT_PATCH patched_program >"$file"
   sha256sum "$file" >"$file.sha256"
 )
 
@@ -37,7 +37,7 @@ TOML
 
 original_program() {
   if [[ $1 == etcd ]]; then
-    echo "$(debian_part trixie "$HOST_ARCH" etcd-server)/usr/bin/etcd"
+    etcd_program "$HOST_ARCH"
   else
     kubernetes_program "$HOST_ARCH" "$1"
   fi
@@ -55,8 +55,6 @@ prepare_inputs() {
   prepare_upstream
   serve_upstream
   make_next_patch
-  # shellcheck disable=SC2046 # one word for each image
-  offer_image $(grep -oE 'docker.io/kindest/[^"]+' "$PROJECT/recipes/data/upstream.toml")
 
   printf '%s\n' 'extends = "distro-base"' 'platforms = ["host"]' "kubernetes.version = \"$KUBERNETES\"" >node.toml
   nodesmith --quiet lock node.toml

@@ -11,8 +11,16 @@ source "$PROJECT/tests/e2e/lib/sandbox.sh"
 source "$PROJECT/tests/e2e/lib/images.sh"
 # shellcheck source=tests/e2e/lib/cluster.sh
 source "$PROJECT/tests/e2e/lib/cluster.sh"
-# shellcheck source=tests/e2e/lib/releases.sh
-source "$PROJECT/tests/e2e/lib/releases.sh"
+# shellcheck source=tests/e2e/twin/programs.sh
+source "$PROJECT/tests/e2e/twin/programs.sh"
+# shellcheck source=tests/e2e/twin/oci.sh
+source "$PROJECT/tests/e2e/twin/oci.sh"
+# shellcheck source=tests/e2e/twin/bases.sh
+source "$PROJECT/tests/e2e/twin/bases.sh"
+# shellcheck source=tests/e2e/twin/images.sh
+source "$PROJECT/tests/e2e/twin/images.sh"
+# shellcheck source=tests/e2e/twin/releases.sh
+source "$PROJECT/tests/e2e/twin/releases.sh"
 # shellcheck source=tests/e2e/lib/upstream.sh
 source "$PROJECT/tests/e2e/lib/upstream.sh"
 # shellcheck source=tests/e2e/lib/kind-build.sh
@@ -24,6 +32,10 @@ begin_tests() {
   ((EUID == 0)) || die "these tests need root, to install packages and to start Docker"
   [[ -x $program ]] || die "$program is missing; run cargo build --release, or set NODESMITH"
 
+  if [[ ${E2E_PROGRAMS:-} && ($E2E_PROGRAMS != /* || ! -d $E2E_PROGRAMS) ]]; then
+    die "E2E_PROGRAMS is $E2E_PROGRAMS; it must be the absolute path of a directory"
+  fi
+
   umask 022
   SCRATCH=$(mktemp -d /var/tmp/nodesmith-e2e.XXXXXX)
   trap end_tests EXIT
@@ -32,6 +44,7 @@ begin_tests() {
   chmod 755 "$SCRATCH"
   install -D "$program" "$SCRATCH/bin/nodesmith"
   touch "$SCRATCH/results"
+  mkdir "$SCRATCH/blobs"
   export SCRATCH NODESMITH=$SCRATCH/bin/nodesmith NODESMITH_CACHE=${NODESMITH_CACHE:-$SCRATCH/cache}
   export PATH=$SCRATCH/bin:$TOOLS/bin:$PATH:/usr/sbin:/sbin
   apt_install ca-certificates curl debian-archive-keyring jq procps

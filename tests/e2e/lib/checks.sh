@@ -8,7 +8,7 @@ die() {
   exit 2
 }
 
-# record ok|FAIL DESCRIPTION
+# record ok|FAIL|skip DESCRIPTION
 record() { printf '%-4s %s: %s\n' "$1" "${TOPIC:-run}" "$2" | tee -a "$SCRATCH/results"; }
 
 # check DESCRIPTION COMMAND...: passes if the command does, and shows its output only if not. The topic goes on.
@@ -42,6 +42,9 @@ require() {
     exit 0
   fi
 }
+
+# skip DESCRIPTION REASON: for a check that cannot run here. In CI that is a failure.
+skip() { if [[ ${CI:-} ]]; then record FAIL "$1 (cannot run: $2)"; else record skip "$1 ($2)"; fi; }
 
 # equal EXPECTED FOUND: and not empty, which is what two failed commands would give.
 equal() {
@@ -88,11 +91,12 @@ within() {
 }
 
 summarise() {
-  local passed failed
+  local passed failed skipped
   passed=$(grep -c '^ok' "$SCRATCH/results" || true)
   failed=$(grep -c '^FAIL' "$SCRATCH/results" || true)
+  skipped=$(grep -c '^skip' "$SCRATCH/results" || true)
   echo
-  grep '^FAIL' "$SCRATCH/results" || true
-  echo "$passed passed, $failed failed"
+  grep -E '^(FAIL|skip)' "$SCRATCH/results" || true
+  echo "$passed passed, $failed failed, $skipped skipped"
   ((passed > 0 && failed == 0))
 }

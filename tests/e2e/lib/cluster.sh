@@ -17,7 +17,7 @@ kind_config() { printf '%s\n' 'kind: Cluster' 'apiVersion: kind.x-k8s.io/v1alpha
 
 # every_step_passed REPORT: of `nodesmith --json test`.
 every_step_passed() {
-  equal 'boot cri nodes pods dns service' "$(jq -r '[.steps[] | select(.result == "passed").id] | join(" ")' "$1")"
+  equal 'boot cri nodes pods dns service preloads' "$(jq -r '[.steps[] | select(.result == "passed").id] | join(" ")' "$1")"
 }
 
 # start_node NAME IMAGE [DOCKER_FLAG...]: a container like those of kind, in no cluster.
@@ -87,3 +87,8 @@ reaches() { within 120 prints "^$2\$" fetch "$1" "http://$2.default.svc.cluster.
 
 # node_address NODE [IPAddress|GlobalIPv6Address|Gateway]
 node_address() { docker inspect --format "{{.NetworkSettings.Networks.kind.${2:-IPAddress}}}" "$1"; }
+
+# runs_preload NODE IMAGE: one with busybox, in a node that is in no cluster.
+runs_preload() {
+  equal "$(uname -m)" "$(docker exec "$1" ctr --namespace k8s.io run --rm --cgroup '' "$2" "run-$RANDOM" uname -m)"
+}

@@ -77,7 +77,13 @@ conda_install() {
 
 install_cluster_tools() {
   local program
-  apt_install busybox-static docker-registry iproute2 iptables pigz runc
+  apt_install busybox-static docker-registry iproute2 iptables pigz
+  if [[ ${E2E_UPSTREAM:-} ]]; then
+    # A machine that reaches upstream need not be Debian, and can have upstream's own tools.
+    for program in docker dockerd kind kubectl; do command -v $program >/dev/null || die "$program is missing; install it"; done
+    return
+  fi
+  apt_install runc
   # Debian 12's own Docker cannot start a privileged container where root lacks any one capability.
   suite_unpack trixie containerd docker-cli docker.io kind
   suite_unpack sid kind

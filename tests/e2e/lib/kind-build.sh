@@ -14,7 +14,6 @@ prepare_kind_built() (
   install_cluster_tools
   prepare_upstream
   serve_upstream
-  offer_kubeadm_images
   # shellcheck disable=SC2046 # one word for each image
   offer_image $(kind_addon_images)
 

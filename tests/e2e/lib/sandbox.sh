@@ -5,8 +5,8 @@ export REGISTRY=127.0.0.1:5000
 
 # sandbox COMMAND...: the command must call enter_sandbox first.
 sandbox() (
-  # No namespace covers these, and a node's kubelet and systemd change them. They are put back after Ctrl-C too.
-  settings=$(sysctl --ignore fs.{file-max,nr_open} kernel.{panic,panic_on_oops,keys.root_max{bytes,keys}} vm.{overcommit_memory,panic_on_oom})
+  # No namespace covers these, and a node's kubelet or a test changes them. They are put back after Ctrl-C too.
+  settings=$(sysctl --ignore fs.{file-max,nr_open} kernel.{core_pattern,panic,panic_on_oops,keys.root_max{bytes,keys}} vm.{overcommit_memory,panic_on_oom})
   trap 'sysctl --quiet --load=- <<<"$settings" || true' EXIT
   trap 'exit 130' INT TERM
   unshare --net --mount "$@"

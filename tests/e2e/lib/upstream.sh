@@ -1,71 +1,72 @@
 # shellcheck shell=bash
-# Stands in on loopback for upstream's release hosts and registries: their URLs, redirects and checksum formats.
-# releases.sh says what is inside the files. They are made once, and kept with the tools.
+# Serves the twin: a stand-in on loopback for upstream's release hosts and registries, made by tests/e2e/twin.
+# With $E2E_UPSTREAM set there is no twin, and recipes are built as they are shipped, from the real hosts.
 
-UPSTREAM=$TOOLS/upstream
+UPSTREAM=$TOOLS/twin${E2E_PROGRAMS:+-with-programs}
 export SERVER_TARBALL=$UPSTREAM/files/dl.k8s.io/$KUBERNETES/kubernetes-server-linux-$HOST_ARCH.tar.gz
-CRICTL_STAND_IN=1.33.0
-FUSE_STAND_IN=2.1.7
+# An image that users preload, whose index has 386, three kinds of 32-bit arm and attestations.
+BUSYBOX=docker.io/library/busybox:1.37
 
-sid_version() { cat "$(debian_part sid "$HOST_ARCH" "$1")/version"; }
+# Prints the names of the built-in recipes that have Kubernetes, oldest first.
+built_in_releases() { basename --suffix .toml "$PROJECT"/recipes/v1.*.toml | sort --version-sort; }
 
-# github_release REPOSITORY VERSION: makes its directory the current one.
-github_release() {
-  mkdir -p "$UPSTREAM/files/github.com/$1/releases/download/v$2"
-  cd "$UPSTREAM/files/github.com/$1/releases/download/v$2" || return
+shipped_kubernetes() { sed -nE 's/^version = "(v1\..*)"$/\1/p' "$PROJECT/recipes/$1.toml"; }
+
+# Changes whenever the twin would come out differently.
+twin_inputs() {
+  local programs=()
+  [[ -z ${E2E_PROGRAMS:-} ]] || programs=("$E2E_PROGRAMS"/*)
+  cat "$PROJECT"/tests/e2e/{twin/*,lib/upstream.sh} "$PROJECT"/recipes/{v1.*,data/upstream}.toml "${programs[@]}" | sha256sum
 }
 
-make_releases() (
-  local arch=$1 version file part name pairs=()
-  mkdir -p "$UPSTREAM/files/dl.k8s.io/$KUBERNETES"
-  ln -sfT . "$UPSTREAM/files/dl.k8s.io/release"
-  file=$UPSTREAM/files/dl.k8s.io/$KUBERNETES/kubernetes-server-linux-$arch.tar.gz
-  make_server_tarball "$arch" >"$file"
-  for name in sha256 sha512; do "${name}sum" "$file" | awk '{ printf "%s", $1 }' >"$file.$name"; done
-
-  version=$(sid_version containerd) part=$(debian_part sid "$arch" containerd) file=containerd-$version-linux-$arch.tar.gz
-  github_release containerd/containerd "$version"
-  for name in containerd containerd-shim-runc-v2 ctr; do pairs+=("$part/usr/bin/$name=$name"); done
-  pack_programs bin/ "${pairs[@]}" >"$file"
-  sha256sum "$file" >"$file.sha256sum"
-
-  github_release opencontainers/runc "$(sid_version runc)"
-  cp "$(debian_part sid "$arch" runc)"/usr/sbin/runc "runc.$arch"
-  printf -- '-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA512\n\n%s\n-----BEGIN PGP SIGNATURE-----\n\n-----END PGP SIGNATURE-----\n' \
-    "$(sha256sum runc.a*)" >runc.sha256sum
-
-  version=$(sid_version containernetworking-plugins) file=cni-plugins-linux-$arch-v$version.tgz
-  github_release containernetworking/plugins "$version"
-  pack "$(debian_part sid "$arch" containernetworking-plugins)/usr/lib/cni" | pigz --no-time >"$file"
-  for name in sha256 sha512; do "${name}sum" "$file" >"$file.$name"; done
-
-  file=crictl-v$CRICTL_STAND_IN-linux-$arch.tar.gz
-  github_release kubernetes-sigs/cri-tools "$CRICTL_STAND_IN"
-  pack_programs "" "$(stand_in "$arch")=crictl" >"$file"
-  for name in sha256 sha512; do "${name}sum" "$file" | cut -d ' ' -f 1 >"$file.$name"; done
-
-  github_release containerd/fuse-overlayfs-snapshotter "$FUSE_STAND_IN"
-  pack_programs "" "$(stand_in "$arch")=containerd-fuse-overlayfs-grpc" >"containerd-fuse-overlayfs-$FUSE_STAND_IN-linux-$arch.tar.gz"
-  sha256sum containerd-* >SHA256SUMS
-)
-
-# Online.
+# Online. Makes the twin, unless the one that is kept with the tools is up to date.
 prepare_upstream() {
   apt_install busybox-static docker-registry iproute2 pigz
+  [[ -z ${E2E_UPSTREAM:-} ]] || return 0
+  apt_install binutils binutils-{aarch64,x86-64}-linux-gnu libcap2-bin xz-utils zstd
   conda_install crane
+  # The twin starts jq thousands of times, and Debian 12's takes ten times as long to start.
+  conda_install jq
+  hash -r
   "$PROJECT/scripts/get-kubernetes"
   ln -sf "$PROJECT/out/kubernetes/bin/kubectl" "$SCRATCH/bin/"
-  [[ ! -e $UPSTREAM/complete ]] || return 0
-  echo "making stand-ins for upstream's releases" >&2
-  make_releases amd64
-  make_releases arm64
+  [[ $(cat "$UPSTREAM/inputs" 2>/dev/null) != "$(twin_inputs)" ]] || return 0
+  echo "making the twin of upstream's hosts" >&2
+  rm -rf "$UPSTREAM"
+  make_twin
+  twin_inputs >"$UPSTREAM/inputs"
+}
+
+# Only $KUBERNETES has real programs. The releases that the built-in recipes name have the shapes alone.
+make_twin() (
+  local arch recipe version versions=() etcd coredns pause
+  shopt -s inherit_errexit
+  for recipe in $(built_in_releases); do versions+=("$(shipped_kubernetes "$recipe")"); done
+  for arch in amd64 arm64; do
+    release_containerd $arch
+    release_runc $arch
+    release_cni $arch
+    release_crictl $arch
+    release_fuse_snapshotter $arch
+    release_kubernetes $arch "$KUBERNETES" kubernetes_program
+    for version in "${versions[@]}"; do release_kubernetes $arch "$version" stand_in; done
+  done
+  # Both hosts answer a download with a redirect to a signed URL.
   install -D /dev/stdin "$UPSTREAM/cgi-bin/redirect" <<'SCRIPT'
 #!/bin/sh
 echo "https:/$PATH_INFO" >>"$UPSTREAM_LOG"
 printf 'Status: 302 Found\r\nLocation: /files%s?signature=short-lived\r\n\r\n' "$PATH_INFO"
 SCRIPT
-  touch "$UPSTREAM/complete"
-}
+
+  serve_upstream
+  for version in "$KUBERNETES" "${versions[@]}"; do
+    read -r etcd coredns pause < <(kubeadm_images "$version")
+    offer_image registry.k8s.io/{"etcd:$etcd","coredns/coredns:$coredns","pause:$pause"}
+  done
+  # shellcheck disable=SC2046 # one word for each image
+  offer_image $BUSYBOX $(grep -o 'docker.io/kindest/[^"]*' "$PROJECT/recipes/data/upstream.toml")
+  rm -rf "$SCRATCH"/blobs/* "$SCRATCH"/files.*
+)
 
 free_port() {
   local port
@@ -78,6 +79,7 @@ free_port() {
 # The URLs of the files that are asked for go to $UPSTREAM_LOG.
 serve_upstream() {
   local files host mirrors=()
+  [[ -z ${E2E_UPSTREAM:-} ]] || return 0
   files=127.0.0.1:$(free_port) UPSTREAM_REGISTRY=127.0.0.1:$(free_port)
   export UPSTREAM_LOG=$WORK/upstream-requests
   serve_for_phase upstream-files busybox httpd -f -p "$files" -h "$UPSTREAM"
@@ -108,59 +110,39 @@ serve_registry() {
   within 60 listens "${1##*:}"
 }
 
-# offer_image NAME...: online, after serve_upstream. Puts an index for both architectures in the registry.
-offer_image() {
-  local name target arch entry manifests
-  for name; do
-    target=$UPSTREAM_REGISTRY/$name manifests=()
-    ! crane digest "$target" &>/dev/null || continue
-    for arch in amd64 arm64; do
-      case $arch,$name in
-        "$HOST_ARCH",*/etcd:*) entry=("$(debian_part trixie "$arch" etcd-server)/usr/bin/etcd" /usr/local/bin/etcd) ;;
-        *,*/etcd:*) entry=("$(stand_in "$arch")" /usr/local/bin/etcd) ;;
-        *,*/coredns:*) entry=("$(kubernetes_program "$arch" coredns)" /coredns) ;;
-        *) entry=("$(stand_in "$arch")" /pause -P) ;;
-      esac
-      save_image "$name" "$arch" "${entry[@]}" >"$WORK/offered.tar"
-      manifests+=(--manifest "$(crane push "$WORK/offered.tar" "$target-$arch" 2>>"$WORK/crane.log")")
-    done
-    crane index append --docker-empty-base "${manifests[@]}" --tag "$target" &>>"$WORK/crane.log"
+# twin_pin COMPONENT DIRECTORY PATTERN: the recipe lines that pin the twin's files of that pattern.
+twin_pin() {
+  local arch file
+  for arch in amd64 arm64; do
+    file=$(find "$UPSTREAM/files/$2" -name "${3/ARCH/$arch}")
+    echo "$1.checksum.$arch = \"$(sha256sum <"$file" | cut -d ' ' -f 1)\""
   done
+  echo "$1.version = \"$(basename "${file%/*}" | sed "$([[ $1 == kubernetes ]] || echo s/^v//)")\""
 }
 
-# The images that kubeadm $KUBERNETES needs beside those in the server tarball.
-offer_kubeadm_images() { offer_image registry.k8s.io/{etcd:3.5.21-0,coredns/coredns:v1.12.0,pause:3.10}; }
-
-# Prints the versions and checksums that turn a built-in recipe into one for the stand-in's runtime.
-stand_in_runtime() {
-  local component version pattern arch
-  while read -r component version pattern; do
-    echo "$component.version = \"$version\""
-    for arch in amd64 arm64; do
-      echo "$component.checksum.$arch = \"$(find "$UPSTREAM/files/github.com" -name "${pattern/ARCH/$arch}" -exec sha256sum {} + | cut -d ' ' -f 1)\""
-    done
-  done <<LIST
-containerd $(sid_version containerd) containerd-[0-9]*-ARCH.tar.gz
-runc $(sid_version runc) runc.ARCH
-cni $(sid_version containernetworking-plugins) cni-*-ARCH-*.tgz
-crictl $CRICTL_STAND_IN crictl-*-ARCH.tar.gz
-fuse-snapshotter $FUSE_STAND_IN containerd-fuse-*-ARCH.tar.gz
-LIST
+# built_in_recipe NAME [KUBERNETES_VERSION]: prints a recipe that extends a built-in one. It changes nothing but the
+# versions and checksums that the twin's programs force, and against the real hosts it changes nothing at all.
+built_in_recipe() {
+  echo "extends = \"$1\""
+  [[ -z ${E2E_UPSTREAM:-} ]] || return 0
+  [[ $1 == base ]] || twin_pin kubernetes "dl.k8s.io/${2:-$(shipped_kubernetes "$1")}" 'kubernetes-server-linux-ARCH.tar.gz'
+  twin_pin containerd github.com/containerd/containerd 'containerd-*-ARCH.tar.gz'
+  twin_pin runc github.com/opencontainers/runc runc.ARCH
+  twin_pin cni github.com/containernetworking 'cni-*-ARCH-*.tgz'
+  twin_pin crictl github.com/kubernetes-sigs/cri-tools 'crictl-*-ARCH.tar.gz'
+  twin_pin fuse-snapshotter github.com/containerd/fuse-overlayfs-snapshotter 'containerd-*-ARCH.tar.gz'
 }
 
-# Online, after serve_upstream: builds a recipe in the official form, for both architectures, into the layout
-# $SCRATCH/official/image. kindnetd and local-path cannot be had, so it has our own pod network and no storage.
+# Online, after serve_upstream: builds a built-in recipe for both architectures, into the layout
+# $SCRATCH/official/image. It needs no program that may be a stand-in: it has our own pod network and no storage.
 prepare_official() {
   local directory=$SCRATCH/official
   [[ ! -e $directory/image/index.json ]] || return 0
-  offer_kubeadm_images
   install -D -m 0644 "$PROJECT/recipes/distro/coredns.yaml" "$directory/coredns.yaml"
   cat >"$directory/nodesmith.toml" <<TOML
-extends = "v1.33"
-kubernetes.version = "$KUBERNETES"
+$(built_in_recipe v1.33 "$KUBERNETES")
 network.manifest = "routes"
 storage.manifest = "coredns.yaml"
-$(stand_in_runtime)
 TOML
   nodesmith --quiet build "$directory/nodesmith.toml" --out "$directory/image" >/dev/null
 }
