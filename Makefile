@@ -1,5 +1,5 @@
 # Every target does its own set-up. The e2e targets and `bench` need root on Debian 12.
-.PHONY: image release test lint fuzz e2e e2e-full e2e-hosts bench
+.PHONY: image release test lint fuzz e2e e2e-full e2e-hosts e2e-upstream bench
 
 # Builds RECIPE (by default recipes/distro.toml) into out/image.
 image: release
@@ -28,6 +28,10 @@ e2e-full: release
 
 e2e-hosts: release
 	tests/hosts/run
+
+# The only target that talks to upstream's hosts.
+e2e-upstream: release
+	tests/e2e/run upstream
 
 bench: release
 	tests/bench/run
