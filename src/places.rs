@@ -5,5 +5,7 @@ pub const NETWORK_MANIFEST: &str = "/kind/manifests/default-cni.yaml";
 pub const STORAGE_MANIFEST: &str = "/kind/manifests/default-storage.yaml";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
+/// Comes before kubeadm on the `PATH`, and hands over to it.
+pub const KUBEADM_SHIM: &str = "/usr/lib/nodesmith/kubeadm";
 /// The `PATH` of a container whose image sets none, and of ours.
 pub const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

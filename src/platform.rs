@@ -16,6 +16,8 @@ struct Architecture {
     debian: String,
     elf_machine: u16,
     aliases: Vec<String>,
+    #[serde(default)]
+    baseline_variants: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,6 +48,11 @@ impl Platform {
     /// The architecture as OCI and upstream's URLs spell it.
     pub fn arch(self) -> &'static str {
         &self.0.name
+    }
+
+    /// Whether an index's `variant` means every processor of the architecture.
+    pub fn is_baseline(self, variant: &str) -> bool {
+        variant.is_empty() || self.0.baseline_variants.iter().any(|known| known == variant)
     }
 
     pub fn debian_arch(self) -> &'static str {

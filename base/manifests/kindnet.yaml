@@ -31,13 +31,13 @@ kind: DaemonSet
 metadata:
   name: kindnet
   namespace: kube-system
-  labels: {app: kindnet, k8s-app: kindnet}
+  labels: {app: kindnet, k8s-app: kindnet, tier: node}
 spec:
   selector:
     matchLabels: {app: kindnet}
   template:
     metadata:
-      labels: {app: kindnet, k8s-app: kindnet}
+      labels: {app: kindnet, k8s-app: kindnet, tier: node}
     spec:
       serviceAccountName: kindnet
       priorityClassName: system-node-critical

@@ -87,9 +87,9 @@ data:
       name: helper-pod
     spec:
       priorityClassName: system-node-critical
-      # Deleting a volume must work on a node whose disk is full.
+      # It has to run on the volume's node, whatever that is tainted with.
       tolerations:
-        - {key: node.kubernetes.io/disk-pressure, operator: Exists, effect: NoSchedule}
+        - operator: Exists
       containers:
         - name: helper-pod
           image: "@local-path-helper@"

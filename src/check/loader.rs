@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Finding;
 use super::elf::Facts;
 use crate::digest::Blob;
-use crate::places::SEARCH_PATH;
+use crate::places::{KUBEADM_SHIM, SEARCH_PATH};
 use crate::platform::Platform;
 use crate::tree::{File, Tree, path};
 use crate::{debian, text};
@@ -168,7 +168,10 @@ pub fn find_on_default_path(tree: &Tree, name: &str) -> Option<String> {
 }
 
 fn find_in<'a>(tree: &Tree, directories: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
-    directories.map(|directory| path::join(directory, name)).find(|candidate| tree.file(candidate).is_some())
+    // The shim only hands over to the real program, which is the one to check.
+    let is_program =
+        |candidate: &String| tree.file(candidate).is_some() && tree.resolve(candidate).as_deref() != Some(KUBEADM_SHIM);
+    directories.map(|directory| path::join(directory, name)).find(is_program)
 }
 
 pub fn wrong_architecture(path: &str, machine: u16, platform: Platform) -> Finding {

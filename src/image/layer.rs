@@ -14,7 +14,7 @@ use crate::tree::decompress::{Format, decompress};
 use crate::tree::{Listing, archive, tar_writer};
 
 /// Raised whenever the same recipe and lock would give other bytes. The golden digest test forces that.
-pub const BUILDER_REVISION: u32 = 1;
+pub const BUILDER_REVISION: u32 = 2;
 const CONTENTS: &str = "contents1";
 /// The memo that maps a layer which was compressed here to its plain form.
 const PLAIN: &str = "plain1";

@@ -176,7 +176,11 @@ impl Image {
     /// The image for one platform. No other platform's blobs need to exist.
     pub fn variant(&self, platform: Platform) -> Result<Variant> {
         let listed = self.variants_where(|listed| listed == platform)?;
-        listed.iter().find(|variant| variant.platform() == Some(platform)).cloned().ok_or_else(|| {
+        let needs_newer_processor = |variant: &&Variant| {
+            variant.descriptor.platform.as_ref().is_some_and(|listed| !listed.is_exactly(platform))
+        };
+        let matching = listed.iter().filter(|variant| variant.platform() == Some(platform));
+        matching.min_by_key(needs_newer_processor).cloned().ok_or_else(|| {
             let in_index =
                 self.manifests().unwrap_or_default().into_iter().filter_map(|descriptor| descriptor.platform);
             let others = in_index.chain(listed.iter().map(|variant| variant.config.platform.clone()));

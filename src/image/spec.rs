@@ -119,6 +119,11 @@ impl PlatformSpec {
     pub fn known(&self) -> Option<Platform> {
         Platform::all().find(|platform| self.os == "linux" && platform.arch() == self.architecture)
     }
+
+    /// Whether this is the platform itself, and not a variant that needs a newer processor, such as `amd64/v3`.
+    pub fn is_exactly(&self, platform: Platform) -> bool {
+        self.known() == Some(platform) && self.variant.as_deref().is_none_or(|variant| platform.is_baseline(variant))
+    }
 }
 
 impl From<Platform> for PlatformSpec {

@@ -2,6 +2,7 @@
 
 mod components;
 mod containerd;
+mod iptables;
 mod overlay;
 mod pack;
 mod preloads;
@@ -134,6 +135,13 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
             crate::text::closest(path, stack.tree.children(crate::tree::path::parent(path)).map(|(path, _)| path));
         let advice = meant.map_or("check the path".to_owned(), |meant| format!("did you mean `{meant}`?"));
         inputs.fetcher.progress.warn(&format!("`remove.paths` has {path}, which is not in the image; {advice}"));
+    }
+
+    if iptables::is_backend_ignored(&stack.tree, description) {
+        inputs.fetcher.progress.warn(
+            "`iptables.backend` does not reach the node, because the base image's own entry point chooses a backend; \
+             remove the key, or use a base that nodesmith built",
+        );
     }
 
     let config = config(description, base.as_ref().map(|(_, variant)| &variant.config));

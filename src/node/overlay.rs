@@ -8,11 +8,15 @@ use serde::Deserialize;
 use crate::tree::Tree;
 use crate::{debian, embedded};
 
+const SETUID: u32 = 0o4000;
+
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Layout {
     enable: Vec<String>,
+    disable: Vec<String>,
     mask: Vec<String>,
+    drop_setuid: Vec<String>,
     directories: Vec<String>,
     remove: Vec<String>,
     links: BTreeMap<String, String>,
@@ -27,6 +31,12 @@ pub fn apply(tree: &mut Tree, name: &str) -> Result<()> {
         // The checkout's own modes would differ from host to host.
         tree.write(&path, content, if content.starts_with(b"#!") { 0o755 } else { 0o644 })?;
     }
+    for path in &layout.drop_setuid {
+        if let Some(entry) = tree.resolve(path).and_then(|path| tree.entry_mut(&path)) {
+            entry.mode &= !SETUID;
+        }
+    }
+    layout.disable.iter().try_for_each(|unit| debian::disable_unit(tree, unit))?;
     layout.directories.iter().try_for_each(|path| tree.make_directory(path))?;
     layout.links.iter().try_for_each(|(path, target)| tree.symlink(path, target))?;
     layout.enable.iter().try_for_each(|unit| debian::enable_unit(tree, unit))?;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 
-use super::{open_packages, pack, settings};
+use super::{iptables, open_packages, pack};
 use crate::debian::{self, Package};
 use crate::digest::{Blob, Digest};
 use crate::image::spec::{Config, Container, Descriptor, Manifest, MediaTypes};
@@ -26,7 +26,6 @@ const EXTRA_URGENCY: u8 = 50;
 pub struct Opened<'a> {
     preload: &'a Preload,
     root: Descriptor,
-    /// The indexes, and all of this platform's image.
     blobs: Vec<Blob>,
 }
 
@@ -35,15 +34,35 @@ pub fn open<'a>(inputs: Inputs, description: &'a Description) -> Result<Vec<Open
     parallel::map(&preloads, |&preload| {
         let open = || {
             let image = image(inputs, description, preload)?;
-            let variant = image.variant(inputs.platform)?;
-            let indexes = image.manifests()?.into_iter().filter(Descriptor::is_index);
-            let descriptors: Vec<Descriptor> =
-                indexes.chain([variant.descriptor, variant.manifest.config]).chain(variant.manifest.layers).collect();
+            let descriptors = imported_parts(inputs, &image)?;
             let blobs = descriptors.iter().map(|descriptor| image.blob(descriptor)).collect::<Result<_>>()?;
             anyhow::Ok(Opened { preload, root: image.root, blobs })
         };
         open().with_context(|| format!("cannot preload {}", text::list(preload.names.first())))
     })
+}
+
+/// All that containerd reads when it imports an image for one platform: the indexes, and each manifest that is listed
+/// under that very platform, or under none. An index may have several, as for two compressions of the same layers.
+fn imported_parts(inputs: Inputs, image: &Image) -> Result<Vec<Descriptor>> {
+    let platform = inputs.platform;
+    let chosen = image.variant(platform)?.descriptor;
+    if let Some(variant) =
+        chosen.platform.filter(|listed| !listed.is_exactly(platform)).and_then(|listed| listed.variant)
+    {
+        bail!("it has an image for {platform}/{variant}, but containerd takes only one for plain {platform}");
+    }
+    let mut parts = Vec::new();
+    for descriptor in image.manifests()? {
+        let is_read = descriptor.platform.as_ref().is_none_or(|listed| listed.is_exactly(platform));
+        if is_read && descriptor.is_manifest() {
+            let Manifest { config, layers, .. } = image.document(&descriptor)?;
+            parts.extend(layers.into_iter().chain([config, descriptor]));
+        } else if descriptor.is_index() {
+            parts.push(descriptor);
+        }
+    }
+    Ok(parts)
 }
 
 fn image(inputs: Inputs, description: &Description, preload: &Preload) -> Result<Image> {
@@ -112,7 +131,7 @@ fn assemble(
     let mut with_files = with_packages.clone();
     // A pod that writes rules must choose the backend that the node chose.
     if packages.iter().any(|package| package.name == "iptables") && with_files.exists("/bin/sh") {
-        settings::install_iptables_wrapper(&mut with_files, description.iptables_backend.as_deref())?;
+        iptables::install_wrapper(&mut with_files, description.iptables_backend.as_deref())?;
     }
     inputs.placed(files)?.put_in(&mut with_files)?;
 

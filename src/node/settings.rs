@@ -2,36 +2,26 @@
 
 use anyhow::{Context, Result};
 
-use super::{containerd, overlay};
+use super::{containerd, iptables, overlay};
 use crate::digest::Digest;
 use crate::lock::Description;
 use crate::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::recipe::model::Systemd;
-use crate::tree::Tree;
+use crate::tree::{CONSTANT_TIME, Tree, path};
 use crate::{debian, embedded};
 
-const WRAPPER: &str = "/usr/sbin/iptables-wrapper";
-const BACKEND: &str = "/etc/nodesmith/iptables-backend";
-
 pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
-    let backend = description.iptables_backend.as_deref();
-    let has_own_wrapper = description.components.contains_key("iptables");
     if description.base.image.is_none() {
         overlay::apply(tree, "rootfs")?;
         tree.write("/LICENSES/nodesmith/LICENSE", embedded::APACHE_LICENSE, 0o644)?;
-        if !has_own_wrapper {
-            install_iptables_wrapper(tree, None)?;
-        }
     }
-    if has_own_wrapper {
-        select_wrapper(tree)?;
-    }
-    if backend.is_some() || (has_own_wrapper && !tree.exists(BACKEND)) {
-        write_backend(tree, backend)?;
-    }
+    iptables::configure(tree, description)?;
     overlay::apply(tree, "first-boot")?;
-    // A foreign base has its own unit for the snapshotter.
+    if description.kubernetes().is_some() {
+        overlay::apply(tree, "kubeadm")?;
+    }
     let is_foreign = description.base.image.is_some() && description.base.components.is_empty();
+    // A foreign base has its own unit for the snapshotter.
     if description.components.contains_key("fuse-snapshotter") && !is_foreign {
         overlay::apply(tree, "fuse")?;
     }
@@ -53,6 +43,9 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     }
     containerd::configure(tree, description)?;
 
+    if !is_foreign {
+        confine_packaged_sysctls(tree)?;
+    }
     let sysctls = description.sysctl.iter().map(|(name, value)| format!("{name} = {value}\n"));
     append(tree, "/etc/sysctl.d/99-recipe.conf", "", sysctls.collect())?;
     let variables = description
@@ -68,24 +61,20 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     Ok(())
 }
 
-pub fn install_iptables_wrapper(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
-    tree.write(WRAPPER, embedded::IPTABLES_WRAPPER, 0o755)?;
-    write_backend(tree, backend)?;
-    select_wrapper(tree)
-}
-
-fn write_backend(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
-    tree.write(BACKEND, format!("{}\n", backend.unwrap_or("auto")), 0o644)
-}
-
-fn select_wrapper(tree: &mut Tree) -> Result<()> {
-    for name in ["iptables", "ip6tables"] {
-        debian::select_alternative(
-            tree,
-            name,
-            WRAPPER,
-            &[(&format!("{name}-restore"), WRAPPER), (&format!("{name}-save"), WRAPPER)],
-        )?;
+/// Overrides each package's sysctls with those of them that belong to the node's network namespace. The others, such as
+/// `kernel.core_pattern`, would change the host.
+fn confine_packaged_sysctls(tree: &mut Tree) -> Result<()> {
+    let whole = debian::with_deferred(tree)?;
+    // Only files from a package have a time of their own.
+    let packaged = whole.children("/usr/lib/sysctl.d").filter(|(_, entry)| entry.mtime != CONSTANT_TIME);
+    for (file, _) in packaged.filter(|(file, _)| file.ends_with(".conf")) {
+        let local = path::join("/etc/sysctl.d", path::name(file));
+        if whole.entry(&local).is_none() {
+            let text = whole.read_text(file)?.unwrap_or_default();
+            let of_network = text.lines().filter(|line| line.trim_start_matches([' ', '\t', '-']).starts_with("net"));
+            let kept: String = of_network.map(|line| format!("{line}\n")).collect();
+            tree.write(&local, format!("# {file}, without the settings that would change the host.\n{kept}"), 0o644)?;
+        }
     }
     Ok(())
 }

@@ -58,6 +58,14 @@ fn write_recipe(project: &Project, more: &str) {
 }
 
 #[test]
+fn a_backend_that_its_entry_point_would_ignore_is_reported() {
+    let (project, _) = on_a_foreign_base("iptables.backend = 'legacy'");
+    project.run("build").ok().says(&["`iptables.backend` does not reach the node"]);
+    project.base_recipe("iptables.backend = 'legacy'");
+    assert!(!project.run("build").ok().stderr.contains("iptables.backend"));
+}
+
+#[test]
 fn its_layers_are_reused_in_any_compression_and_family() {
     let (project, base) = on_a_foreign_base("files = [{ path = '/etc/motd', content = 'hello' }]");
     for (family, compress) in

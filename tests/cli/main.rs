@@ -15,6 +15,7 @@ mod inspect;
 mod interruptions;
 mod kept_formats;
 mod lock;
+mod node;
 mod official;
 mod pin;
 mod preloads;

@@ -1,11 +1,11 @@
 //! Pod images that a node has from the start.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::archive::{gzip, zstd};
 use crate::support::pod_image::{self, Family, PodImage, SaveFormat};
 use crate::support::project::Project;
-use crate::support::{assert_contains, elf};
+use crate::support::{assert_contains, digest, elf};
 
 #[test]
 fn a_pulled_image_is_found_by_tag_and_by_the_digest_of_its_index() {
@@ -44,6 +44,42 @@ fn an_image_without_the_platform_is_named() {
     );
     project.run("build").fails(1, &["images.test/app", "arm64"]);
     assert!(!project.path("nodesmith.lock").exists());
+}
+
+/// Serves an index that lists an image of its own under each platform, and returns the digests of their manifests.
+fn publish_under(project: &Project, platforms: &[Value]) -> Vec<String> {
+    let images: Vec<_> = (0..platforms.len()).map(|at| PodImage::of_program("amd64", &format!("/{at}"), "")).collect();
+    pod_image::publish(&project.server, "images.test/app:1", &images, Family::Oci, gzip);
+    let tag = "/v2/images.test/app/manifests/1";
+    let mut index: Value = serde_json::from_slice(&project.server.get(tag)).unwrap();
+    let entries = index["manifests"].as_array_mut().unwrap();
+    entries.iter_mut().zip(platforms).for_each(|(entry, platform)| entry["platform"] = platform.clone());
+    let digests = entries.iter().map(|entry| entry["digest"].as_str().unwrap().to_owned()).collect();
+    let (bytes, headers) = (index.to_string(), [("Content-Type", index["mediaType"].as_str().unwrap())]);
+    for path in [tag.to_owned(), format!("/v2/images.test/app/manifests/{}", digest(bytes.as_bytes()))] {
+        project.server.put_reply(&path, 200, &headers, bytes.as_bytes());
+    }
+    digests
+}
+
+/// containerd's client/import.go walks each entry that has no platform or the strictly equal one.
+#[test]
+fn a_layout_holds_each_manifest_that_containerd_reads_and_no_other() {
+    let project = Project::node("preload = [{ image = 'images.test/app:1' }]");
+    let linux = |architecture: &str| json!({ "os": "linux", "architecture": architecture });
+    let amd64 = |variant: &str| json!({ "os": "linux", "architecture": "amd64", "variant": variant });
+    let windows = json!({ "os": "windows", "architecture": "amd64" });
+    let manifests =
+        publish_under(&project, &[amd64("v3"), linux("amd64"), amd64("v1"), Value::Null, linux("386"), windows]);
+    let index = project.build("");
+    let files = &index.amd64().files;
+    let held: Vec<bool> =
+        manifests.iter().map(|digest| files.keys().any(|path| path.ends_with(&digest[7..]))).collect();
+    assert_eq!(held, [false, true, true, true, false, false]);
+
+    publish_under(&project, &[amd64("v3")]);
+    project.run("lock --update").ok();
+    project.run("build").fails(1, &["images.test/app:1", "linux/amd64/v3", "plain linux/amd64"]);
 }
 
 #[test]

@@ -16,10 +16,20 @@ debian_system() {
   install -D -t "$root/test" "$PROJECT"/tests/hosts/guest/* "$PROJECT"/tests/e2e/lib/{checks,cluster}.sh
 }
 
-make_arm64_archive() {
-  [[ -e $SCRATCH/arm64.tar ]] ||
-    (cd "$SCRATCH" && nodesmith --quiet build distro-base --platform linux/arm64 --archive arm64.tar >/dev/null)
-}
+# With the twin's preloads, whose indexes all list 32-bit arm.
+make_arm64_archive() (
+  [[ ! -e $SCRATCH/arm64.tar ]] || exit 0
+  WORK=$SCRATCH
+  cd "$WORK" || exit
+  prepare_upstream
+  serve_upstream
+  cat >arm64.toml <<TOML
+extends = "distro-base"
+platforms = ["linux/arm64"]
+preload = [{ image = "$BUSYBOX" }, { image = "registry.k8s.io/pause:3.10" }, { image = "registry.k8s.io/coredns/coredns:v1.12.0" }]
+TOML
+  nodesmith --quiet build arm64.toml --archive arm64.tar >/dev/null
+)
 
 # load_into_docker DATA_DIRECTORY ARCHIVE NAME, in the sandbox
 load_into_docker() {

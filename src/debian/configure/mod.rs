@@ -19,7 +19,7 @@ use self::accounts::Accounts;
 pub use self::alternatives::select_alternative;
 pub use self::certificates::trust;
 pub use self::loader::{library_directories, refresh_loader_cache};
-pub use self::units::{UNIT_DIRECTORIES, enable_unit, is_masked, mask_unit, unit_file};
+pub use self::units::{UNIT_DIRECTORIES, disable_unit, enable_unit, is_masked, mask_unit, unit_file};
 use super::archive::Repository;
 use super::control::Paragraph;
 use super::data::data;

@@ -35,6 +35,14 @@ pub fn enable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
     make_links(tree, &links)
 }
 
+/// Keeps a unit from starting at boot. It can still be started on demand, by any of its names.
+pub fn disable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
+    for link in links(tree, unit)?.keys().filter(|link| link.contains('/')) {
+        tree.remove(&path::join(LOCAL, link));
+    }
+    Ok(())
+}
+
 pub fn mask_unit(tree: &mut Tree, unit: &str) -> Result<()> {
     tree.symlink(&path::join(LOCAL, &full_name(unit)?), "/dev/null")
 }

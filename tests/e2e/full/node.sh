@@ -59,6 +59,17 @@ kubelet_cgroups_survive() {
     [[ $before && $before == "$(groups)" ]]'
 }
 
+in_a_service() {
+  docker exec --interactive node tee /etc/systemd/system/own.service <<<$'[Service]\nType=oneshot\nStandardOutput=file:/run/own\nExecStart='"$*" >/dev/null
+  docker exec node sh -c 'systemctl start own && cat /run/own'
+}
+
+# As iscsiadm does when nothing answers on the daemon's socket.
+starts_iscsid() {
+  # shellcheck disable=SC2016 # for the node's shell
+  docker exec node sh -c '$(sed -n "s/^iscsid.startup = //p" /etc/iscsi/iscsid.conf) && systemctl is-active iscsid.socket'
+}
+
 offline() {
   image=$(distro_image)
   docker pull --quiet "$image" >/dev/null
@@ -73,5 +84,9 @@ offline() {
   check "the snapshotter that kind asks for is used" within 120 prints Committed docker exec node ctr --namespace k8s.io snapshots --snapshotter native list
   # shellcheck disable=SC2016 # for the node's shell
   check "the proxy reaches containerd" docker exec node sh -c 'grep -z ^HTTPS_PROXY=http://proxy.test:3128 /proc/$(pgrep -x containerd)/environ'
+  check "the proxy reaches any other service" prints '^http://proxy.test:3128$' in_a_service printenv HTTPS_PROXY
+  check "no storage daemon runs before a volume needs it" exits 1 '^0$' docker exec node pgrep --count 'rpcbind|iscsid'
+  check "mounting an NFS volume would start rpcbind" docker exec node sh -c 'start-statd && rpcinfo -p | grep status'
+  check "iscsiadm would start iscsid" starts_iscsid
   check "the kubelet's cgroups outlast systemd's clean-up" kubelet_cgroups_survive
 }
