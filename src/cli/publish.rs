@@ -3,20 +3,20 @@
 mod expected;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
 use self::expected::Expected;
-use super::recipes::{Selection, Target};
+use super::recipes::{Selection, Target, names_an_image};
 use super::{Context, Outcome, pipeline};
 use crate::check::{self, Finding, Opened, Subject};
 use crate::digest::{Blob, Digest};
 use crate::error::bad_input;
 use crate::image::{Image, Repository};
 use crate::progress::Progress;
-use crate::recipe::{Release, Version, tags};
+use crate::recipe::{Version, tags};
 use crate::registry::Destination;
 use crate::release::file::{Facts, ReleaseFile};
 use crate::release::inventory;
@@ -64,7 +64,7 @@ pub struct Args {
 }
 
 enum Source<'a> {
-    Recipe(Box<Target>, Expected),
+    Recipe(Box<Target>),
     Image(&'a str),
 }
 
@@ -104,13 +104,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
 }
 
 fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
-    let recipes = |recipe| {
-        let source = move |(at, target): (usize, Target)| {
-            let expected = Expected::of(recipe, args.selection.kubernetes.get(at), &target.lock_path);
-            Source::Recipe(target.into(), expected.unwrap_or_default())
-        };
-        args.selection.targets(recipe).map(|all| all.into_iter().enumerate().map(source))
-    };
+    let recipes =
+        |recipe| args.selection.targets(recipe).map(|all| all.into_iter().map(|target| Source::Recipe(target.into())));
     if args.sources.is_empty() {
         return Ok(recipes(None)?.collect());
     }
@@ -133,16 +128,10 @@ fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
 fn known_tags(args: &Args, sources: &[Source]) -> Vec<String> {
     let given = [&args.tag[..], &args.moving_tag].concat();
     let of_source = |source: &Source| match source {
-        Source::Recipe(_, expected) => expected.tags(&given),
+        Source::Recipe(target) => Expected::of(target).unwrap_or_default().tags(&given),
         Source::Image(_) => Expected::default().tags(&given),
     };
     sources.iter().flat_map(of_source).collect()
-}
-
-fn names_an_image(written: &str) -> bool {
-    let path = Path::new(written);
-    let is_recipe = path.is_file() || written.ends_with(".toml") || written.parse::<Release>().is_ok();
-    !is_recipe && written.contains([':', '/']) && (path.is_dir() || !written.starts_with(['.', '/']))
 }
 
 /// Not parsed by clap, whose error would repeat a password that was typed into the name.
@@ -162,7 +151,7 @@ fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
 
 fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Candidate> {
     let (image, own_tags, kubernetes) = match source {
-        Source::Recipe(target, _) => {
+        Source::Recipe(target) => {
             let built = pipeline::build(context, target, on_packed)?;
             pipeline::expect(&built.image.root.digest, args.expect.as_ref())?;
             (built.image, Some((built.tags, built.moving_tags)), built.kubernetes)

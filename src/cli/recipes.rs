@@ -7,11 +7,11 @@ use anyhow::{Result, anyhow};
 use super::Context;
 use crate::check;
 use crate::error::bad_input;
-use crate::image::layer::BUILDER_REVISION;
+use crate::image::layer::{BUILDER_REVISION, name_revision};
 use crate::lock::{Description, Lock, Resolver, Stale};
 use crate::platform::Platform;
 use crate::progress::Progress;
-use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Recipe, Release};
+use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Recipe, Release, Version};
 
 /// Which variants of a recipe to work on.
 #[derive(Clone, Default, clap::Args)]
@@ -99,6 +99,13 @@ impl Selection {
     }
 }
 
+/// Whether an argument that may be either names an image, and not a recipe.
+pub fn names_an_image(written: &str) -> bool {
+    let path = Path::new(written);
+    let is_recipe = path.is_file() || written.ends_with(".toml") || written.parse::<Release>().is_ok();
+    !is_recipe && written.contains([':', '/']) && (path.is_dir() || !written.starts_with(['.', '/']))
+}
+
 /// `x.lock` for `x.toml`, and `x.v1.35.4.lock` with `--kubernetes`, so that separate jobs never write one file.
 fn lock_path(origin: &Origin, kubernetes: Option<&Release>) -> PathBuf {
     let ending = kubernetes.map_or("lock".to_owned(), |release| format!("{release}.lock")).replace('/', "-");
@@ -124,6 +131,17 @@ impl Target {
             &self.origin,
             &recipe::Options { kubernetes: self.kubernetes.as_ref(), frozen, rule_ids: &check::rule_ids() },
         )
+    }
+
+    /// The recipe as its lock has it, with its Kubernetes version if that is known yet. Asks no server.
+    pub fn peek(&self) -> Result<(Loaded, Option<Version>)> {
+        let lock = Lock::read(&self.lock_path)?;
+        let loaded = self.load(lock.as_ref())?;
+        let version = loaded.recipe.kubernetes.as_ref().and_then(|wanted| match &wanted.version {
+            Some(Release::Exact(version)) => Some(version.clone()),
+            requested => lock?.kubernetes.filter(|pin| pin.requested == *requested).map(|pin| pin.version),
+        });
+        Ok((loaded, version))
     }
 
     /// Resolves the recipe. Nothing is written until [`Prepared::save_lock`].
@@ -160,7 +178,9 @@ impl Target {
             old.as_ref().map(|old| old.builder_revision).filter(|revision| *revision != BUILDER_REVISION)
         {
             context.terminal.warn(&format!(
-                "{lock_name} was written by builder revision {revision}, and this is revision {BUILDER_REVISION}, so the digest may differ; gate it with --expect, and accept it with `{command}`"
+                "{lock_name} was written by {}, and this is {}, so the digest may differ; gate it with --expect, and accept it with `{command}`",
+                name_revision(revision),
+                name_revision(BUILDER_REVISION),
             ));
         } else if old.as_ref().is_some_and(|old| old.iptables_wrapper != Lock::empty().iptables_wrapper) {
             context.terminal.warn(&format!(

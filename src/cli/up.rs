@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::Serialize;
 
 use super::build::{LOCAL_REPOSITORY, quoted};
-use super::recipes::{Selection, Target};
+use super::recipes::{Selection, Target, names_an_image};
 use super::{Context, Outcome, pipeline};
 use crate::check::{self, Finding, Severity, Subject};
 use crate::cluster::launch::{self, Launch, Plan};
@@ -18,10 +18,10 @@ use crate::digest::Digest;
 use crate::error::bad_input;
 use crate::image::engine::{self, Engine, PROVIDER_VARIABLE};
 use crate::image::{Image, Repository, Variant};
-use crate::lock::{self, Lock};
+use crate::lock;
 use crate::platform::Platform;
 use crate::progress::Progress;
-use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Version};
+use crate::recipe::{DEFAULT_FILE, Loaded, Origin, Version};
 
 /// Check the host, build an image, and create a kind cluster of it
 #[derive(clap::Args)]
@@ -94,12 +94,10 @@ impl<'a> Source<'a> {
         // A link that leads nowhere is still the user's recipe, and no reason to build another.
         let has_own = Path::new(DEFAULT_FILE).symlink_metadata().is_ok();
         let written = written.unwrap_or(if has_own { DEFAULT_FILE } else { Origin::suiting(None) });
-        let is_path = written.ends_with(".toml") || written.starts_with(['.', '/']);
-        match Origin::find(written, Path::new("")) {
-            Ok(origin) => Ok(Self::Recipe(origin)),
-            Err(_) if written.contains([':', '/']) && !is_path => Ok(Self::Image(written)),
-            Err(error) => Err(bad_input!("{error}")),
+        if names_an_image(written) {
+            return Ok(Self::Image(written));
         }
+        Origin::find(written, Path::new("")).map(Self::Recipe).map_err(|error| bad_input!("{error}"))
     }
 }
 
@@ -176,10 +174,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
 fn plan_build(origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
     let selection = Selection { platform: vec![platform], ..Selection::default() };
     let target = selection.targets(Some(&origin.name()))?.pop().context("there is nothing to build")?;
-    let lock = Lock::read(&target.lock_path)?;
-    let frozen = lock.as_ref().and_then(|lock| lock.inherited.as_ref());
-    let Loaded { recipe, follows_host, .. } =
-        recipe::load(origin, &recipe::Options { kubernetes: None, frozen, rule_ids: &check::rule_ids() })?;
+    let (Loaded { recipe, follows_host, .. }, version) = target.peek()?;
     if recipe.kubernetes.is_none() && recipe.base.image.is_none() {
         return Err(no_kubernetes());
     }
@@ -187,9 +182,7 @@ fn plan_build(origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
     if !follows_host && !recipe.platforms.contains(&platform) {
         return Err(bad_input!("the engine runs {platform}; add that to `platforms` in {}", origin.name()));
     }
-    let requested = recipe.kubernetes.as_ref().and_then(|kubernetes| kubernetes.version.as_ref());
-    let pin = lock.and_then(|lock| lock.kubernetes).filter(|pin| pin.requested.as_ref() == requested);
-    Ok((target, Needs::of_recipe(&recipe, pin.as_ref().map(|pin| &pin.version))?))
+    Ok((target, Needs::of_recipe(&recipe, version.as_ref())?))
 }
 
 fn no_kubernetes() -> anyhow::Error {

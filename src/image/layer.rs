@@ -13,11 +13,20 @@ use crate::store::Store;
 use crate::tree::decompress::{Format, decompress};
 use crate::tree::{Listing, archive, tar_writer};
 
-/// Raised whenever the same recipe and lock would give other bytes. The golden digest test forces that.
-pub const BUILDER_REVISION: u32 = 2;
+/// The first release of each builder revision. A release adds itself if the same recipe and lock give other bytes
+/// than in the one before, which the golden digest test forces.
+const FIRST_RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+pub const BUILDER_REVISION: u32 = FIRST_RELEASES.len() as u32;
 const CONTENTS: &str = "contents1";
 /// The memo that maps a layer which was compressed here to its plain form.
 const PLAIN: &str = "plain1";
+
+/// Such as `builder revision 1 (nodesmith 0.1.0)`, so that the user knows which release gives the old digest.
+pub fn name_revision(revision: u32) -> String {
+    let release = (1..).zip(FIRST_RELEASES).find(|(known, _)| *known == revision);
+    let release = release.map_or("a later nodesmith".to_owned(), |(_, release)| format!("nodesmith {release}"));
+    format!("builder revision {revision} ({release})")
+}
 const OCI_GZIP: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 const OCI_ZSTD: &str = "application/vnd.oci.image.layer.v1.tar+zstd";
 const DOCKER_GZIP: &str = "application/vnd.docker.image.rootfs.diff.tar.gzip";

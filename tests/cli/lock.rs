@@ -182,6 +182,8 @@ fn another_builder_revision_builds_with_a_warning_that_names_both() {
         project.lock().replacen(&format!("builder-revision = {revision}\n"), "builder-revision = 4711\n", 1),
     );
     assert_eq!(project.run("build --locked").says(&["warning", "4711", &format!(" {revision}")]).digest(), digest);
+    project.write("nodesmith.lock", project.lock().replacen("builder-revision = 4711\n", "builder-revision = 1\n", 1));
+    project.run("build --locked").ok().says(&["builder revision 1 (nodesmith 0.1.0)"]);
 }
 
 #[test]
