@@ -23,7 +23,7 @@ every_step_passed() {
 # start_node NAME IMAGE [DOCKER_FLAG...]: a container like those of kind, in no cluster.
 start_node() {
   docker run --detach --tty --name "$1" --hostname "$1" --privileged --cgroupns private \
-    --tmpfs /run --tmpfs /tmp --volume /var "${@:3}" "$2" >/dev/null
+    --tmpfs /run --tmpfs /tmp --volume /var --quiet "${@:3}" "$2" >/dev/null
 }
 
 has_booted() { prints 'Reached target .*Multi-User System' docker logs "$1"; }
