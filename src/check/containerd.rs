@@ -3,8 +3,10 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::containerd_files::{self, Loaded, read, strings, version_of};
 use super::knowledge::{KIND, KNOWN_BAD};
 use super::node::{Declared, Node};
+use super::units::is_made_at_run_time;
 use super::{Finding, Release, patch, versions};
 use crate::debian;
 use crate::image::Reference;
@@ -21,21 +23,13 @@ const RUNC_TYPE: &str = "io.containerd.runc.v2";
 
 /// The configuration as one release of containerd reads it.
 pub struct Settings {
+    /// All its files, merged.
     document: Value,
+    /// The parts that containerd migrates apart, each by its own `version`. A later one wins.
+    parts: Vec<Value>,
     release: Option<Release>,
-}
-
-/// The file as it is written, or why containerd could not read it.
-pub fn read(tree: &Tree, file: &str) -> Result<Result<Value, Finding>> {
-    let Some(text) = tree.read_text(file)? else {
-        return Ok(Err(
-            Finding::new("containerd-config", file, "it is missing").with_fix("stop removing it: kind reads it too")
-        ));
-    };
-    let malformed = |error: toml::de::Error| {
-        Finding::new("containerd-config", file, format!("it is not TOML: {}", error.message()))
-    };
-    Ok(toml::from_str(&text).map_err(malformed))
+    /// What loading it gave, short of an error.
+    doubts: Vec<Finding>,
 }
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
@@ -47,11 +41,11 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
 
 /// `mounted` are paths that a cluster supplies, so that the image need not have them.
 pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<Vec<Finding>> {
-    let settings = match Settings::with_imports(node.tree, document, node.release("containerd"))? {
+    let settings = match Settings::load(node.tree, document, node.release("containerd"), mounted)? {
         Ok(settings) => settings,
-        Err(finding) => return Ok(vec![finding]),
+        Err(findings) => return Ok(findings),
     };
-    let mut findings = Vec::from_iter(settings.unreadable_version());
+    let mut findings = settings.doubts.clone();
     findings.extend(settings.plugins());
     findings.extend(settings.snapshotter());
     findings.extend(settings.mirrors());
@@ -64,11 +58,7 @@ pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<
 pub fn settings(tree: &Tree, declared: &Declared) -> Result<Option<Settings>> {
     let release = versions::releases(tree, declared)?.get("containerd").copied();
     let Ok(document) = read(tree, CONTAINERD_CONFIG)? else { return Ok(None) };
-    Ok(Settings::with_imports(tree, document, release)?.ok())
-}
-
-pub fn version_of(document: &Value) -> Option<i64> {
-    document.get("version")?.as_i64()
+    Ok(Settings::load(tree, document, release, &[])?.ok())
 }
 
 /// Whether containerd reads the settings of a CRI plugin from a file of this version.
@@ -81,25 +71,22 @@ pub fn reads_plugin(plugin: &str, version: i64, release: Option<Release>) -> boo
 }
 
 impl Settings {
-    pub fn with_imports(tree: &Tree, mut document: Value, release: Option<Release>) -> Result<Result<Self, Finding>> {
-        let absolute = |pattern: &str| {
-            if pattern.starts_with('/') {
-                pattern.to_owned()
-            } else {
-                path::join(path::parent(CONTAINERD_CONFIG), pattern)
-            }
-        };
-        let imports: Vec<&str> =
-            strings(document.get("imports")).flat_map(|pattern| tree.glob(&absolute(pattern))).collect();
-        for file in imports {
-            match read(tree, file)? {
-                Ok(imported) => patch::merge(&mut document, imported),
-                Err(finding) => return Ok(Err(finding)),
-            }
+    pub fn load(
+        tree: &Tree,
+        main: Value,
+        release: Option<Release>,
+        mounted: &[&str],
+    ) -> Result<Result<Self, Vec<Finding>>> {
+        let Loaded { documents, findings } = containerd_files::load(tree, main, release, mounted)?;
+        // Judging the keys of files that containerd refuses whole would only bury the cause.
+        if findings.iter().any(Finding::is_error) {
+            return Ok(Err(findings));
         }
-        // Judging the keys of a file that containerd refuses whole would only bury the cause.
-        let settings = Self { document, release };
-        Ok(settings.unreadable_version().filter(Finding::is_error).map_or(Ok(settings), Err))
+        let mut document = Value::Null;
+        documents.iter().for_each(|part| patch::merge(&mut document, part.clone()));
+        let are_apart = release.is_none_or(|release| KNOWN_BAD.containerd.migrates_each_file.contains(release));
+        let parts = if are_apart { documents } else { vec![document.clone()] };
+        Ok(Ok(Self { document, parts, release, doubts: findings }))
     }
 
     fn version(&self) -> i64 {
@@ -109,9 +96,11 @@ impl Settings {
     /// The tables that hold a setting of CRI, by its JSON pointer in the whole plugin and in the one it moved to.
     /// The last wins.
     fn places<'a>(&'a self, whole: &'a str, (plugin, moved): (&'a str, &'a str)) -> impl Iterator<Item = &'a Value> {
-        let places = [(plugin, moved), (WHOLE_CRI, whole), ("cri", whole)].into_iter();
-        let read = places.filter(|(plugin, _)| reads_plugin(plugin, self.version(), self.release));
-        read.filter_map(|(plugin, pointer)| self.document.get("plugins")?.get(plugin)?.pointer(pointer))
+        self.parts.iter().flat_map(move |part| {
+            let places = [(plugin, moved), (WHOLE_CRI, whole), ("cri", whole)].into_iter();
+            let read = places.filter(|(plugin, _)| reads_plugin(plugin, version_of(part).unwrap_or(1), self.release));
+            read.filter_map(|(plugin, pointer)| part.get("plugins")?.get(plugin)?.pointer(pointer))
+        })
     }
 
     fn text<'a>(&'a self, whole: &'a str, moved: (&'a str, &'a str)) -> Option<&'a str> {
@@ -137,20 +126,15 @@ impl Settings {
         (written != stored).then(|| Finding::new("known-bad-version", CONTAINERD_CONFIG, cause).with_fix(fix))
     }
 
-    fn unreadable_version(&self) -> Option<Finding> {
-        let version = self.version();
-        let finding = |cause| Finding::new("containerd-config-version", CONTAINERD_CONFIG, cause);
-        match (KNOWN_BAD.containerd.config_versions.get(&version.to_string()), self.release) {
-            (Some(readers), Some(release)) if !readers.contains(release) => {
-                Some(finding(format!("it has version {version}, which containerd {release} cannot read")))
-            }
-            (Some(_), None) if version > 2 => Some(
-                finding(format!("it has version {version}, and containerd's own version is unknown"))
-                    .unchecked("boot the image with `nodesmith test`"),
-            ),
-            (None, _) => Some(finding(format!("it has version {version}, which no known containerd reads"))),
-            _ => None,
-        }
+    /// Whether CNI's plugins are taken from `directory` and nowhere else.
+    pub fn has_only_cni_directory(&self, directory: &str) -> bool {
+        let cni = self.table(CRI_RUNTIME, "/cni");
+        let one = cni.get("bin_dir").and_then(Value::as_str).filter(|one| !one.is_empty());
+        strings(cni.get("bin_dirs")).chain(one).all(|set| set.trim_end_matches('/') == directory)
+    }
+
+    pub fn has_internal_loopback(&self) -> bool {
+        self.table(CRI_RUNTIME, "/cni").get("use_internal_loopback").is_some_and(|value| value == true)
     }
 
     fn plugins(&self) -> Vec<Finding> {
@@ -165,13 +149,17 @@ impl Settings {
                 )
             })
             .collect();
-        let names =
-            self.document.get("plugins").and_then(Value::as_object).into_iter().flat_map(|plugins| plugins.keys());
-        for name in names.filter(|name| self.version() > 1 && !name.contains('.')) {
-            let cause =
-                format!("containerd exits on the short plugin name `{name}` in a file of version {}", self.version());
-            let fix = format!("write the full name in quotes, as in plugins.\"{WHOLE_CRI}\"");
-            findings.push(Finding::new("containerd-config", CONTAINERD_CONFIG, cause).with_fix(fix));
+        let exits = self.release.is_some_and(|release| KNOWN_BAD.containerd.no_short_plugin_names.contains(release));
+        for (part, version) in self.parts.iter().filter_map(|part| Some((part, version_of(part)?))) {
+            let names = part.get("plugins").and_then(Value::as_object).into_iter().flat_map(|plugins| plugins.keys());
+            for name in names.filter(|name| version > 1 && !name.contains('.')) {
+                let effect = if exits { "exits on" } else { "takes no settings from" };
+                let cause =
+                    format!("containerd {effect} the short plugin name `{name}` in a file of version {version}");
+                let fix = format!("write the full name in quotes, as in plugins.\"{WHOLE_CRI}\"");
+                findings
+                    .push(Finding::new("containerd-config", CONTAINERD_CONFIG, cause).with_fix(fix).warning_if(!exits));
+            }
         }
         findings
     }
@@ -182,7 +170,8 @@ impl Settings {
             || self.document.get("proxy_plugins").is_some_and(|proxies| proxies.get(name).is_some());
         let cause =
             format!("CRI does not start, because the snapshotter `{name}` is neither built in nor among proxy_plugins");
-        (!exists && !name.is_empty()).then(|| Finding::new("containerd-config", CONTAINERD_CONFIG, cause))
+        let finding = Finding::new("containerd-config", CONTAINERD_CONFIG, cause);
+        (!exists && !name.is_empty()).then(|| finding.warning_if(!KNOWN_BAD.containerd.is_surveyed(self.release)))
     }
 
     fn mirrors(&self) -> Option<Finding> {
@@ -221,7 +210,10 @@ impl Settings {
             );
         }
         for (name, settings) in &handlers {
-            findings.extend(Handler { name, settings, is_default: name == default }.check(node, mounted)?);
+            let handler = Handler { name, settings };
+            findings.extend(handler.missing_spec(node, mounted));
+            // Only a pod that asks for it uses another handler, whose programs are often installed later.
+            findings.extend(handler.check(node, mounted)?.into_iter().map(|found| found.warning_if(name != default)));
         }
         Ok(findings)
     }
@@ -230,12 +222,18 @@ impl Settings {
 struct Handler<'a> {
     name: &'a str,
     settings: &'a Value,
-    is_default: bool,
 }
 
 impl Handler<'_> {
     fn text(&self, pointer: &str) -> Option<&str> {
         self.settings.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    fn missing_spec(&self, node: &Node, mounted: &[&str]) -> Option<Finding> {
+        let is_supplied = |spec: &str| spec == SPEC_MADE_AT_BOOT || mounted.iter().any(|at| is_at_or_below(spec, at));
+        let spec = self.text("/base_runtime_spec").filter(|spec| !is_supplied(spec) && !node.tree.exists(spec))?;
+        let cause = format!("CRI does not start, because {spec}, the base_runtime_spec of `{}`, is missing", self.name);
+        Some(Finding::new("containerd-config", CONTAINERD_CONFIG, cause).warning_if(is_made_at_run_time(spec)))
     }
 
     fn check(&self, node: &Node, mounted: &[&str]) -> Result<Vec<Finding>> {
@@ -257,11 +255,6 @@ impl Handler<'_> {
         for program in [Some(shim.as_str()), runtime].into_iter().flatten().filter(|program| !is_mounted(program)) {
             findings.extend(node.loader.require(program, "missing-runtime", "a runtime handler needs it")?);
         }
-        let spec = self.text("/base_runtime_spec").filter(|spec| *spec != SPEC_MADE_AT_BOOT && !is_mounted(spec));
-        if let Some(spec) = spec.filter(|spec| !node.tree.exists(spec)) {
-            let cause = format!("CRI does not start, because {spec}, the base_runtime_spec of `{name}`, is missing");
-            findings.push(Finding::new("containerd-config", CONTAINERD_CONFIG, cause));
-        }
         let uses_systemd = self.settings.pointer("/options/SystemdCgroup") == Some(&Value::Bool(true));
         // runc falls back on systemd's private socket; crun does not.
         if uses_systemd
@@ -276,7 +269,8 @@ impl Handler<'_> {
             node.release("kubernetes").is_none_or(|release| KIND.systemd_cgroups.contains(release));
         if uses_runc && kubelet_uses_systemd && !uses_systemd {
             let cause = format!("the handler `{name}` uses the cgroupfs driver, but kind gives the kubelet systemd's");
-            findings.push(Finding::new("cgroup-driver", CONTAINERD_CONFIG, cause).warning_if(!self.is_default));
+            let may_follow = node.is_base || KNOWN_BAD.containerd.tells_cgroup_driver.may_hold(&node.releases);
+            findings.push(Finding::new("cgroup-driver", CONTAINERD_CONFIG, cause).warning_if(may_follow));
         }
         Ok(findings)
     }
@@ -300,8 +294,4 @@ fn shim_of(runtime_type: &str) -> Option<String> {
 
 pub fn is_at_or_below(file: &str, directory: &str) -> bool {
     file.strip_prefix(directory.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-fn strings(list: Option<&Value>) -> impl Iterator<Item = &str> {
-    list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }

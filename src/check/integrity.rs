@@ -58,9 +58,9 @@ fn open(image: &Image, descriptor: &Descriptor, findings: &mut Vec<Finding>) -> 
     let finding =
         |id, cause| Finding { platform: variant.platform(), ..Finding::new(id, descriptor.digest.to_string(), cause) };
     if let Some(listed) = listed.filter(|listed| *listed != own) {
+        // An engine chooses by the index, so the rules go on to hold the programs against that.
         findings
             .push(finding("platform-mismatch", format!("the index lists it as {listed}, but its config says {own}")));
-        return Ok(None);
     }
     let Some(platform) = variant.platform() else {
         let cause = format!("nothing is known of the platform {own}, so no rule ran on its files");

@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use super::Finding;
 use super::containerd::{self, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI, is_at_or_below};
+use super::containerd_files::{self, version_of};
 use super::knowledge::KIND;
 use super::node::Node;
 use super::patch::{self, Operation};
-use super::preloads::{self, Need};
+use super::pods::Need;
+use super::preloads;
 use crate::error::bad_input;
 use crate::places::CONTAINERD_CONFIG;
 use crate::tree::path;
@@ -121,7 +123,7 @@ impl KindConfig {
 
     pub(super) fn check(&self, node: &Node) -> Result<Vec<Finding>> {
         let mut findings = self.containerd_patches(node)?;
-        findings.extend(self.mounts());
+        findings.extend(self.mounts(node));
         findings.extend(self.kubeadm_patches(node));
         Ok(findings)
     }
@@ -130,7 +132,7 @@ impl KindConfig {
         format!("{key} in {}", self.file)
     }
 
-    fn mounts(&self) -> Vec<Finding> {
+    fn mounts(&self, image: &Node) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (index, node) in self.cluster.nodes.iter().enumerate() {
             for Mount { host_path, container_path } in &node.extra_mounts {
@@ -144,7 +146,10 @@ impl KindConfig {
                     _ => continue,
                 };
                 let cause = format!("the host's {host_path} is mounted on {container_path}, so {effect}");
-                findings.push(Finding::new(id, self.at(&format!("nodes[{index}].extraMounts")), cause));
+                // In a mounted directory containerd may still make its socket, but our entrypoint refuses to try.
+                let stops = target == SOCKET || (image.has_our_base() && target == path::parent(SOCKET));
+                findings
+                    .push(Finding::new(id, self.at(&format!("nodes[{index}].extraMounts")), cause).warning_if(!stops));
             }
         }
         findings
@@ -166,22 +171,17 @@ impl KindConfig {
             );
             return Ok(vec![finding.unchecked("boot the cluster with `nodesmith test --kind-config`")]);
         }
-        let Ok(original) = containerd::read(node.tree, CONTAINERD_CONFIG)? else { return Ok(Vec::new()) };
+        let Ok(original) = containerd_files::read(node.tree, CONTAINERD_CONFIG)? else { return Ok(Vec::new()) };
         let (patched, mut findings) = self.patch_containerd(node, original.clone());
 
         let before = containerd::check_document(node, original.clone(), &mounted)?;
         let mut after = containerd::check_document(node, patched.clone(), &mounted)?;
         let pause = |document| {
-            let settings = Settings::with_imports(node.tree, document, node.release("containerd"))?;
+            let settings = Settings::load(node.tree, document, node.release("containerd"), &mounted)?;
             anyhow::Ok(settings.ok().and_then(|settings| settings.pause_image()))
         };
         if let Some(name) = pause(patched)?.filter(|name| pause(original).is_ok_and(|old| old.as_ref() != Some(name))) {
-            // The cluster's author may well mean it to be pulled.
-            after.extend(
-                preloads::missing(node.tree, vec![Need::pause(name)])?
-                    .into_iter()
-                    .map(|finding| finding.warning_if(true)),
-            );
+            after.extend(preloads::missing(node.tree, vec![Need::pause(name)])?);
         }
         for finding in after.into_iter().filter(|finding| !before.contains(finding)) {
             let cause = if finding.path == CONTAINERD_CONFIG {
@@ -195,12 +195,12 @@ impl KindConfig {
     }
 
     fn patch_containerd(&self, node: &Node, mut document: Value) -> (Value, Vec<Finding>) {
-        let version = containerd::version_of(&document).unwrap_or(1);
+        let version = version_of(&document).unwrap_or(1);
         let release = node.release("containerd");
         let patches = self.cluster.containerd_config_patches.iter().map(|text| toml::from_str::<Value>(text));
         let patches: Vec<_> = patches.collect();
         // Giving a patch once for each version is the way to serve several images.
-        let has_own_version = patches.iter().flatten().any(|patch| containerd::version_of(patch) == Some(version));
+        let has_own_version = patches.iter().flatten().any(|patch| version_of(patch) == Some(version));
         let mut findings = Vec::new();
         for (index, patch) in patches.into_iter().enumerate() {
             let mut report = |id, cause| {
@@ -208,7 +208,7 @@ impl KindConfig {
             };
             match patch {
                 Err(error) => report("bad-patch", format!("it is not TOML: {}", error.message())),
-                Ok(patch) => match containerd::version_of(&patch).filter(|own| *own != version) {
+                Ok(patch) => match version_of(&patch).filter(|own| *own != version) {
                     Some(_) if has_own_version => {}
                     Some(own) => report(
                         "ignored-containerd-patch",
@@ -335,6 +335,6 @@ impl Target {
             self.api_version,
             text::list(&unserved)
         );
-        (!unserved.is_empty()).then(|| finding(cause).warning_if(depends_on_kind))
+        (!unserved.is_empty()).then(|| finding(cause))
     }
 }

@@ -24,6 +24,11 @@ impl Condition {
     pub fn holds(&self, releases: &Releases) -> bool {
         self.0.iter().all(|(name, range)| releases.get(name.as_str()).is_some_and(|release| range.contains(*release)))
     }
+
+    /// Like [`Self::holds`], but a component whose release is unknown may be in its range.
+    pub fn may_hold(&self, releases: &Releases) -> bool {
+        self.0.iter().all(|(name, range)| releases.get(name.as_str()).is_none_or(|release| range.contains(*release)))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -31,8 +36,9 @@ impl Condition {
 pub struct Kind {
     pub base_programs: Vec<String>,
     pub kubernetes_programs: Vec<String>,
+    pub occasional_programs: Vec<String>,
     pub systemd_cgroups: Range,
-    pub pod_commands: Vec<String>,
+    pub pod_commands: BTreeMap<String, String>,
     pub kubeadm_api: BTreeMap<String, Range>,
     pub oldest: Vec<OldestKind>,
 }
@@ -71,11 +77,22 @@ pub struct Bad {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Containerd {
+    surveyed: Range,
     pub config_versions: BTreeMap<String, Range>,
     pub split_cri_plugin: Range,
+    pub no_short_plugin_names: Range,
+    pub migrates_each_file: Range,
+    pub no_newer_imports: Range,
+    pub tells_cgroup_driver: Condition,
     pub default_config_path: Range,
     pub literal_sandbox_name: Range,
     pub snapshotters: Vec<String>,
+}
+
+impl Containerd {
+    pub fn is_surveyed(&self, release: Option<Release>) -> bool {
+        release.is_some_and(|release| self.surveyed.contains(release))
+    }
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Finding;
 use super::node::Node;
+use super::{Finding, manifests};
 
 const CNI_CONFIGS: [&str; 3] = ["/etc/cni/net.d/*.conf", "/etc/cni/net.d/*.conflist", "/etc/cni/net.d/*.json"];
 const IDENTITIES: [(&str, &str); 7] = [
@@ -21,7 +21,10 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let tree = node.tree;
     let cause = "containerd uses it until the pod network writes its own, so pods on a new node get the wrong network";
     let configs = CNI_CONFIGS.iter().flat_map(|pattern| tree.glob(pattern));
-    let mut findings: Vec<Finding> = configs.map(|path| Finding::new("leftover-cni-config", path, cause)).collect();
+    // Beside another pod network, or none, it may be the very configuration that is meant.
+    let may_be_meant = !manifests::has_known_network(tree)?;
+    let mut findings: Vec<Finding> =
+        configs.map(|path| Finding::new("leftover-cni-config", path, cause).warning_if(may_be_meant)).collect();
 
     let script =
         node.container.entrypoint.first().filter(|path| tree.file(path).is_some_and(|file| file.elf_machine.is_none()));
@@ -40,9 +43,11 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
         }
     }
     if tree.read_text(ISCSI_NAME)?.is_some_and(|text| text.lines().any(|line| line.starts_with("InitiatorName="))) {
-        // Debian's package writes one when it is installed, so kind's own images may have it.
-        let finding = Finding::new("baked-identity", ISCSI_NAME, "every node would have the same iSCSI initiator name");
-        findings.push(finding.warning_if(!tree.exists("/usr/lib/nodesmith/boot.d")));
+        findings.push(Finding::new(
+            "baked-identity",
+            ISCSI_NAME,
+            "every node would have the same iSCSI initiator name",
+        ));
     }
     Ok(findings)
 }

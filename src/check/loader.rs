@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 
 use super::Finding;
 use super::elf::Facts;
@@ -13,9 +14,11 @@ use crate::platform::Platform;
 use crate::tree::{File, Tree, path};
 use crate::{debian, text};
 
-/// What Docker, containerd and systemd use when an image sets none.
 /// As many scripts as Linux lets interpret each other.
 const MOST_INTERPRETERS: usize = 4;
+/// The ELF machines of amd64 and arm64, each with the 32-bit one whose programs most of its hosts run too.
+const RELATIVES: [(u16, u16); 2] = [(EM_X86_64.0, EM_386.0), (EM_AARCH64.0, EM_ARM.0)];
+const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 pub struct Loader<'a> {
     tree: &'a Tree,
@@ -41,6 +44,10 @@ impl<'a> Loader<'a> {
             library_directories.extend(multiarch.map(str::to_owned));
         }
         library_directories.extend(split("/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"));
+        // The cache may have been made from directories that no configuration names.
+        let cache = tree.read_text(LOADER_CACHE)?.unwrap_or_default();
+        let cached: BTreeSet<&str> = cache.split('\0').filter(|text| text.starts_with('/')).map(path::parent).collect();
+        library_directories.extend(cached.into_iter().map(str::to_owned));
         let program_directories = split(variable("PATH=").unwrap_or(SEARCH_PATH));
         Ok(Self { tree, platform, program_directories, library_directories, facts: Mutex::default() })
     }
@@ -51,6 +58,11 @@ impl<'a> Loader<'a> {
             return self.tree.file(command).map(|_| command.to_owned());
         }
         find_in(self.tree, self.program_directories.iter().map(String::as_str), command)
+    }
+
+    /// Wherever it looks for a program or a library.
+    pub fn directories(&self) -> impl Iterator<Item = &str> {
+        self.program_directories.iter().chain(&self.library_directories).map(String::as_str)
     }
 
     pub fn facts(&self, file: &File) -> Result<Arc<Facts>> {
@@ -137,7 +149,10 @@ impl<'a> Loader<'a> {
                 loaded.insert(name.clone(), Arc::clone(&library));
                 pending.push_back((found, library));
             }
-            findings.extend(missing_versions(program, &needs, &loaded));
+            // musl's loader pays no attention to versions.
+            if !is_musl(interpreter) {
+                findings.extend(missing_versions(program, &needs, &loaded));
+            }
         }
         if !absent.is_empty() {
             findings.push(Finding::new("missing-library", program, format!("it needs {}", text::list(absent))));
@@ -171,13 +186,16 @@ fn find_in<'a>(tree: &Tree, directories: impl Iterator<Item = &'a str>, name: &s
     // The shim only hands over to the real program, which is the one to check.
     let is_program =
         |candidate: &String| tree.file(candidate).is_some() && tree.resolve(candidate).as_deref() != Some(KUBEADM_SHIM);
-    directories.map(|directory| path::join(directory, name)).find(is_program)
+    let files = directories.map(|directory| path::join(directory, name)).filter(is_program);
+    // A search passes over a file that is not executable, which is worth naming only if there is no other.
+    files.min_by_key(|file| tree.follow(file).is_none_or(|entry| entry.mode & 0o111 == 0))
 }
 
 pub fn wrong_architecture(path: &str, machine: u16, platform: Platform) -> Finding {
     let found =
         Platform::of_elf_machine(machine).map_or(format!("ELF machine {machine}"), |other| other.arch().to_owned());
     Finding::new("wrong-architecture", path, format!("it is built for {found}, not {}", platform.arch()))
+        .warning_if(RELATIVES.contains(&(platform.elf_machine(), machine)))
 }
 
 fn search_path(file: &str, directories: &[String]) -> Vec<String> {
@@ -185,10 +203,14 @@ fn search_path(file: &str, directories: &[String]) -> Vec<String> {
     directories.iter().map(|directory| directory.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)).collect()
 }
 
+fn is_musl(interpreter: &str) -> bool {
+    interpreter.contains("ld-musl")
+}
+
 /// musl's loader is also its C library, and answers to the names of glibc's parts.
 fn is_part_of_musl(interpreter: &str, library: &str) -> bool {
     let stem = library.split('.').next().unwrap_or_default();
-    interpreter.contains("ld-musl") && ["libc", "libdl", "libm", "libpthread", "librt", "libutil"].contains(&stem)
+    is_musl(interpreter) && ["libc", "libdl", "libm", "libpthread", "librt", "libutil"].contains(&stem)
 }
 
 fn missing_versions(program: &str, needs: &Facts, loaded: &BTreeMap<String, Arc<Facts>>) -> Vec<Finding> {

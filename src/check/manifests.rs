@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::Finding;
+use super::containerd::{self, Settings};
 use super::node::Node;
-use crate::image::Reference;
-use crate::manifest;
+use crate::manifest::{self, Container};
 use crate::places::{NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::tree::{Tree, path};
 
@@ -13,57 +13,68 @@ const STATIC_PODS: &str = "/etc/kubernetes/manifests";
 const CNI_PLUGINS: &str = "/opt/cni/bin";
 const ROUTES_PROGRAM: &str = "/usr/lib/nodesmith/routes";
 
-pub fn check(node: &Node) -> Result<Vec<Finding>> {
-    let mut findings = cni_plugins(node)?;
-    if node.is_base {
-        return Ok(findings);
+/// `applies_network` is false for a cluster that brings its own pod network.
+pub fn check(node: &Node, applies_network: bool) -> Result<Vec<Finding>> {
+    let mut of_network = cni_plugins(node)?;
+    let mut findings = Vec::new();
+    if !node.is_base {
+        if !node.tree.exists(NETWORK_MANIFEST) {
+            of_network.push(Finding::new("bad-manifest", NETWORK_MANIFEST, "it is missing, and kind stops without it"));
+        }
+        of_network.extend(malformed(node.tree, NETWORK_MANIFEST)?);
+        findings.extend(malformed(node.tree, STORAGE_MANIFEST)?);
     }
-    if !node.tree.exists(NETWORK_MANIFEST) {
-        findings.push(Finding::new("bad-manifest", NETWORK_MANIFEST, "it is missing, and kind stops without it"));
-    }
-    for file in [NETWORK_MANIFEST, STORAGE_MANIFEST] {
-        let Some(text) = node.tree.read_text(file)? else { continue };
-        let cause = match manifest::objects(&text) {
-            Err(error) => format!("it is not YAML: {error}"),
-            Ok(objects) if objects.is_empty() => "it holds no object, which kubectl takes for an error".to_owned(),
-            Ok(objects)
-                if objects.iter().any(|object| object.get("kind").is_none() || object.get("apiVersion").is_none()) =>
-            {
-                "one of its documents lacks `kind` or `apiVersion`".to_owned()
-            }
-            Ok(_) => continue,
-        };
-        findings.push(Finding::new("bad-manifest", file, cause));
-    }
+    findings.extend(of_network.into_iter().map(|finding| finding.warning_if(!applies_network)));
     Ok(findings)
 }
 
-/// Each image that a shipped manifest runs, with the file that names it.
-pub fn images(tree: &Tree) -> Result<Vec<(&str, Reference)>> {
-    let mut images = Vec::new();
-    for file in [NETWORK_MANIFEST, STORAGE_MANIFEST].into_iter().chain(tree.children(STATIC_PODS).map(|(path, _)| path))
-    {
-        images
-            .extend(manifest::images(&tree.read_text(file)?.unwrap_or_default()).into_iter().map(|name| (file, name)));
+fn malformed(tree: &Tree, file: &str) -> Result<Option<Finding>> {
+    let Some(text) = tree.read_text(file)? else { return Ok(None) };
+    let cause = match manifest::objects(&text) {
+        Err(error) => format!("it is not YAML: {error}"),
+        Ok(objects) if objects.is_empty() => "it holds no object, which kubectl takes for an error".to_owned(),
+        Ok(objects) if objects.iter().any(|one| one.get("kind").is_none() || one.get("apiVersion").is_none()) => {
+            "one of its documents lacks `kind` or `apiVersion`".to_owned()
+        }
+        Ok(_) => return Ok(None),
+    };
+    Ok(Some(Finding::new("bad-manifest", file, cause).warning_if(manifest::has_logic(&text))))
+}
+
+/// Each container of a shipped manifest, with the file that names it.
+pub fn containers(tree: &Tree) -> Result<Vec<(&str, Container)>> {
+    // The kubelet passes over hidden files.
+    let static_pods =
+        tree.children(STATIC_PODS).map(|(file, _)| file).filter(|file| !path::name(file).starts_with('.'));
+    let mut containers = Vec::new();
+    for file in [NETWORK_MANIFEST, STORAGE_MANIFEST].into_iter().chain(static_pods) {
+        let text = tree.read_text(file)?.unwrap_or_default();
+        containers.extend(manifest::containers(&text).into_iter().map(|container| (file, container)));
     }
-    Ok(images)
+    Ok(containers)
+}
+
+/// Whether the pod network is kind's kindnetd or our `routes`. Both write a configuration of the node's own plugins,
+/// whereas other networks bring theirs.
+pub fn has_known_network(tree: &Tree) -> Result<bool> {
+    let images = manifest::images(&tree.read_text(NETWORK_MANIFEST)?.unwrap_or_default());
+    Ok(tree.exists(ROUTES_PROGRAM) || images.iter().any(|image| image.repository.path.ends_with("kindest/kindnetd")))
 }
 
 fn cni_plugins(node: &Node) -> Result<Vec<Finding>> {
-    let is_ours = node.tree.exists(ROUTES_PROGRAM)
-        || node.tree.read_text(NETWORK_MANIFEST)?.is_some_and(|text| text.contains("kindnetd"));
+    if !has_known_network(node.tree)? {
+        return Ok(Vec::new());
+    }
+    let settings = containerd::settings(node.tree, &node.declared)?;
+    let mut plugins = ["host-local", "portmap", "ptp"].map(|plugin| (plugin, "the pod network uses it")).to_vec();
+    if !settings.as_ref().is_some_and(Settings::has_internal_loopback) {
+        plugins.push(("loopback", "containerd runs it for every pod"));
+    }
+    let may_be_elsewhere = settings.is_some_and(|settings| !settings.has_only_cni_directory(CNI_PLUGINS));
     let mut findings = Vec::new();
-    let mut require = |plugin, needed_by| {
-        node.loader
-            .require(&path::join(CNI_PLUGINS, plugin), "missing-cni-plugin", needed_by)
-            .map(|found| findings.extend(found))
-    };
-    // Other pod networks bring their own plugins, often this one too.
-    if is_ours {
-        require("loopback", "containerd runs it for every pod")?;
-        ["host-local", "portmap", "ptp"]
-            .into_iter()
-            .try_for_each(|plugin| require(plugin, "the pod network uses it"))?;
+    for (plugin, needed_by) in plugins {
+        let found = node.loader.require(&path::join(CNI_PLUGINS, plugin), "missing-cni-plugin", needed_by)?;
+        findings.extend(found.into_iter().map(|finding| finding.warning_if(may_be_elsewhere)));
     }
     Ok(findings)
 }

@@ -1,6 +1,7 @@
 //! Rules over a finished tree: every cause of a failed boot that shows in the files.
 
 mod containerd;
+mod containerd_files;
 mod elf;
 mod finding;
 #[cfg(test)]
@@ -14,12 +15,16 @@ mod loader;
 mod manifests;
 mod node;
 mod patch;
+mod pods;
+mod preload_files;
 mod preloads;
 mod programs;
 pub mod rebuild;
 mod release;
 mod units;
 mod versions;
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
@@ -66,7 +71,9 @@ pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -
     findings.retain(|finding| strict || !node.declared.allow.contains(&finding.id));
     findings.iter_mut().for_each(|finding| finding.platform = Some(subject.platform));
     findings.sort();
-    findings.dedup();
+    // Several rules may meet one fault, and only some of them know that it stops the node.
+    let mut seen = BTreeSet::new();
+    findings.retain(|finding| seen.insert((finding.id.clone(), finding.path.clone(), finding.cause.clone())));
     Ok(findings)
 }
 
@@ -74,7 +81,7 @@ fn check_files(node: &Node, tags: &[String], cluster: Option<&KindConfig>) -> Re
     let mut findings = programs::check(node)?;
     findings.extend(versions::check(node, tags)?);
     findings.extend(containerd::check(node)?);
-    findings.extend(manifests::check(node)?);
+    findings.extend(manifests::check(node, cluster.is_none_or(KindConfig::has_pod_network))?);
     findings.extend(iptables::check(node)?);
     findings.extend(units::check(node)?);
     findings.extend(leftovers::check(node)?);

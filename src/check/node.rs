@@ -46,17 +46,23 @@ impl<'a> Node<'a> {
         Ok(Self { tree, platform, container, loader, declared, releases, is_base: !has_kubernetes })
     }
 
+    /// Whether it boots through nodesmith's own entrypoint.
+    pub fn has_our_base(&self) -> bool {
+        self.tree.exists("/usr/lib/nodesmith/boot.d")
+    }
+
     pub fn release(&self, component: &str) -> Option<Release> {
         self.releases.get(component).copied()
     }
 
-    /// The images that `kubeadm init` runs, but for the pause image. `None` for a release that we have no table for.
-    pub fn kubeadm_images(&self) -> Result<Option<Vec<Reference>>> {
+    /// The images that `kubeadm init` runs, by short name, but for the pause image. `None` for a release that we have
+    /// no table for.
+    pub fn kubeadm_images(&self) -> Result<Option<BTreeMap<String, Reference>>> {
         let from_table = kind_version(self.tree)?.and_then(|version| upstream::kubeadm_images(&version.parse().ok()?));
         let mut images = self.declared.kubeadm_images.clone().or(from_table);
         // containerd, not kubeadm, chooses it.
         images.iter_mut().for_each(|images| drop(images.remove("pause")));
-        Ok(images.map(|images| images.into_values().collect()))
+        Ok(images)
     }
 }
 

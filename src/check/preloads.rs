@@ -1,89 +1,31 @@
-//! Every image that the node needs is preloaded, whole, for its architecture, and would start.
+//! Every image that the node needs is preloaded, whole, and for its architecture.
 
 use anyhow::Result;
 
+use super::Finding;
 use super::integrity::blame_cache;
-use super::knowledge::KIND;
-use super::loader::Loader;
 use super::node::Node;
-use super::{Finding, Release, containerd, manifests, programs};
+use super::pods::{self, Need};
+use super::preload_files::{self, OTHER_SOURCE};
 use crate::image::spec::Descriptor;
-use crate::image::{Image, Reference, Variant, layout};
-use crate::places::{CONTAINERD_CONFIG, KUBERNETES_VERSION};
+use crate::image::{Image, Reference, Variant, layer, layout};
 use crate::platform::Platform;
 use crate::tree::{Tree, path};
 use crate::{parallel, preloaded, text};
 
 /// Where `kind build node-image` leaves the names of its images.
 const CONTAINERD_DATABASE: &str = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";
-/// Results are remembered under this name, so it changes with the rules that `inspect` applies.
-const MEMO: &str = concat!("preload-findings3-", env!("CARGO_PKG_VERSION"));
-
-/// An image that the node would otherwise pull.
-pub struct Need {
-    pub rule: &'static str,
-    pub file: String,
-    pub user: &'static str,
-    pub name: String,
-}
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
-    let (images, mut findings) = read(node.tree)?;
-    findings
-        .extend(parallel::map(&images, |(directory, image)| check_image(directory, image, node.platform))?.concat());
-    if node.is_base {
-        return Ok(findings);
-    }
-    let mut needs = Vec::new();
-    match containerd::settings(node.tree, &node.declared)?.map(|settings| settings.pause_image()) {
-        Some(Some(name)) => needs.push(Need::pause(name)),
-        Some(None) => {
-            let cause = "it sets no sandbox_image, so containerd would pull the one that it was built with";
-            findings
-                .push(Finding::new("missing-pause", CONTAINERD_CONFIG, cause).with_fix("set it to a preloaded image"));
-        }
-        None => {}
-    }
-    match node.kubeadm_images()? {
-        Some(names) => {
-            needs.extend(names.iter().map(|name| Need::other(KUBERNETES_VERSION, "kubeadm", name.to_string())))
-        }
-        None => findings.push(
-            Finding::new(
-                "missing-image",
-                KUBERNETES_VERSION,
-                "it is not known which images this version of kubeadm runs",
-            )
-            .unchecked("boot the image with `nodesmith test`"),
-        ),
-    }
-    needs.extend(
-        manifests::images(node.tree)?
-            .into_iter()
-            .map(|(file, name)| Need::other(file, "the manifest", name.to_string())),
-    );
-    findings.extend(unmet(node.tree, &images, needs));
-    Ok(findings)
+    let (images, unreadable) = read(node.tree)?;
+    let (needs, untold) = pods::needs(node)?;
+    let inside = parallel::map(&images, |(directory, image)| check_image(directory, image, node.platform, &needs))?;
+    Ok([unreadable, untold, inside.concat(), unmet(node.tree, &images, needs)].concat())
 }
 
 /// The findings for those of `needs` that are not preloaded.
 pub fn missing(tree: &Tree, needs: Vec<Need>) -> Result<Vec<Finding>> {
     Ok(unmet(tree, &read(tree)?.0, needs))
-}
-
-impl Need {
-    pub fn pause(name: String) -> Self {
-        Self { rule: "missing-pause", file: CONTAINERD_CONFIG.to_owned(), user: "every pod", name }
-    }
-
-    fn other(file: &str, user: &'static str, name: String) -> Self {
-        Self { rule: "missing-image", file: file.to_owned(), user, name }
-    }
-
-    fn is_met_by(&self, image: &Image) -> bool {
-        let wanted = self.name.parse().ok().and_then(|name| containerd::stored_name(&name));
-        wanted.is_some_and(|wanted| image.names.contains(&wanted))
-    }
 }
 
 /// An image, and the directory of its layout.
@@ -105,10 +47,7 @@ fn read(tree: &Tree) -> Result<(Vec<Preload<'_>>, Vec<Finding>)> {
 fn unmet(tree: &Tree, images: &[Preload], mut needs: Vec<Need>) -> Vec<Finding> {
     needs.retain(|need| !images.iter().any(|(_, image)| need.is_met_by(image)));
     if !tree.exists(CONTAINERD_DATABASE) {
-        let report = |need: Need| {
-            Finding::new(need.rule, need.file, format!("{} needs {}, which is not preloaded", need.user, need.name))
-        };
-        return needs.into_iter().map(report).collect();
+        return needs.into_iter().map(Need::unmet).collect();
     }
     let unchecked = |rule| {
         let names = text::list(needs.iter().filter(|need| need.rule == rule).map(|need| &need.name));
@@ -119,7 +58,7 @@ fn unmet(tree: &Tree, images: &[Preload], mut needs: Vec<Need>) -> Vec<Finding> 
     ["missing-image", "missing-pause"].into_iter().filter_map(unchecked).collect()
 }
 
-fn check_image(directory: &str, image: &Image, platform: Platform) -> Result<Vec<Finding>> {
+fn check_image(directory: &str, image: &Image, platform: Platform, needs: &[Need]) -> Result<Vec<Finding>> {
     let name = image.names.iter().find(|name| name.tag.is_some()).or(image.names.first());
     let label = name.map_or(directory.to_owned(), Reference::to_string);
     let findings = || {
@@ -136,9 +75,19 @@ fn check_image(directory: &str, image: &Image, platform: Platform) -> Result<Vec
             Err(error) => return Err(error),
         };
         variant.manifest.layers.iter().try_for_each(|layer| image.blob(layer).map(drop))?;
-        let key = (variant.descriptor.digest, platform, name);
-        let found: Vec<Finding> =
-            image.store().memo(MEMO, &key, |_| true, || inspect(image, &variant, platform, name))?;
+        let needs = needs.iter().filter(|need| need.is_met_by(image)).collect();
+        let preload = preload_files::Preload { image, variant: &variant, platform, name, needs };
+        let found = match preload_files::check(&preload) {
+            Ok(found) => found,
+            Err(error) if has_other_diff_ids(image, &variant) => return Err(error),
+            // containerd unpacks more than we do, such as sparse files and hard links into a lower layer.
+            Err(error) => {
+                blame_cache(image)?;
+                let cause = format!("the files of {label} could not be checked: {error:#}");
+                let finding = Finding::new("damaged-preload", directory, cause).warning_if(true);
+                return Ok(vec![finding.with_fix("run a pod of it, to see whether containerd can unpack it")]);
+            }
+        };
         Ok(found
             .into_iter()
             .map(|finding| Finding { path: format!("{} in {label}", finding.path), ..finding })
@@ -150,54 +99,8 @@ fn check_image(directory: &str, image: &Image, platform: Platform) -> Result<Vec
     })
 }
 
-const OTHER_SOURCE: &str = "preload an image that has this platform, or build for fewer platforms";
-
-fn inspect(image: &Image, variant: &Variant, platform: Platform, name: Option<&Reference>) -> Result<Vec<Finding>> {
-    let tree = image.tree(variant)?;
-    let container = &variant.config.container;
-    let loader = Loader::new(&tree, platform, &container.env)?;
-    let mut findings = Vec::new();
-
-    if variant.config.platform.known() != Some(platform) {
-        // Some of upstream's images say amd64 on every platform and run all the same, so the programs decide.
-        // https://github.com/kubernetes/kubernetes/issues/104085
-        let cause = format!("it says {}, but the index says {}", variant.config.platform.architecture, platform.arch());
-        findings.push(Finding::new("wrong-architecture", "the config", cause).with_fix(OTHER_SOURCE).warning_if(true));
-    }
-    if let Some(first) = container.entrypoint.iter().chain(&container.cmd).next() {
-        let is_relative = first.contains('/') && !first.starts_with('/');
-        let command = if is_relative { path::join(&container.working_dir, first) } else { first.clone() };
-        // Many images inherit a default command that they lack, and that their pods replace.
-        let is_optional = container.entrypoint.is_empty() && loader.find(&command).is_none();
-        let found = loader.require(&command, "missing-program", "it is the image's entry point")?;
-        findings.extend(found.into_iter().map(|finding| finding.warning_if(is_optional)));
-    }
-    if let Some((command, name)) = name.and_then(|name| Some((pod_command(name)?, name))) {
-        findings.extend(loader.require(command, "missing-program", "kubeadm's pod runs it")?);
-        findings.extend(against_tag(&tree, &loader, command, name)?);
-    }
-    // Other files may be foreign on purpose, as in an image of emulators or cross-compilers.
-    let mut others = programs::foreign_files(&tree, platform);
-    others.retain(|other| !findings.iter().any(|finding| finding.path == other.path));
-    let count = others.len();
-    findings.extend(others.into_iter().next().map(|first| {
-        let more = if count > 1 { format!("; {} more files are foreign too", count - 1) } else { String::new() };
-        Finding { cause: format!("{}{more}", first.cause), ..first }.warning_if(true)
-    }));
-    Ok(findings)
-}
-
-fn pod_command(name: &Reference) -> Option<&str> {
-    let is_kubeadms =
-        name.repository.registry == "registry.k8s.io" && KIND.pod_commands.contains(&name.repository.path);
-    is_kubeadms.then_some(&name.repository.path)
-}
-
-fn against_tag(tree: &Tree, loader: &Loader, command: &str, name: &Reference) -> Result<Option<Finding>> {
-    let tagged = name.tag.as_deref().and_then(Release::parse).filter(|_| command.starts_with("kube-"));
-    let Some((tagged, program)) = tagged.zip(loader.find(command)) else { return Ok(None) };
-    let Some(file) = tree.file(&program).filter(|file| file.elf_machine.is_some()) else { return Ok(None) };
-    let releases = loader.facts(file)?.releases();
-    let cause = format!("it is version {}, but the image's tag says {tagged}", text::list(&releases));
-    Ok((!releases.is_empty() && !releases.contains(&tagged)).then(|| Finding::new("version-mismatch", program, cause)))
+fn has_other_diff_ids(image: &Image, variant: &Variant) -> bool {
+    let diff_id = |descriptor| Ok(layer::unpack(image.store(), &image.blob(descriptor)?)?.diff_id);
+    let found: Result<Vec<_>> = variant.manifest.layers.iter().map(diff_id).collect();
+    found.is_ok_and(|found| found != variant.config.rootfs.diff_ids)
 }

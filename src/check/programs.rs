@@ -8,17 +8,28 @@ use super::Finding;
 use super::knowledge::KIND;
 use super::loader::wrong_architecture;
 use super::node::Node;
-use crate::parallel;
 use crate::platform::Platform;
 use crate::tree::{Tree, path};
+use crate::{parallel, preloaded};
 
 /// Where programs go that no package manager has checked the needs of.
 const UNPACKAGED: [&str; 3] = ["/usr/local/bin", "/usr/local/sbin", "/opt/cni/bin"];
+const IMPORT_PROGRAMS: [&str; 2] = ["ctr", "tar"];
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let mut findings = foreign_files(node.tree, node.platform);
     findings.extend(entrypoint(node)?);
-    findings.extend(node.loader.require("crictl", "missing-crictl", "`kind load` and `kind export logs` run it")?);
+    let crictl = node.loader.require("crictl", "missing-crictl", "`kind load` and `kind export logs` run it")?;
+    findings.extend(crictl.into_iter().map(|finding| finding.warning_if(true)));
+
+    let has_preloads = node.tree.children(preloaded::DIRECTORY).next().is_some();
+    for name in &KIND.occasional_programs {
+        let imports = has_preloads && IMPORT_PROGRAMS.contains(&name.as_str());
+        let needed_by =
+            if imports { "the node imports its preloads with it" } else { "some of kind's commands run it" };
+        let found = node.loader.require(name, "missing-program", needed_by)?;
+        findings.extend(found.into_iter().map(|finding| finding.warning_if(!imports)));
+    }
 
     let kubernetes = KIND.kubernetes_programs.iter().filter(|_| !node.is_base);
     let required: Vec<&String> = KIND.base_programs.iter().chain(kubernetes).collect();
@@ -32,20 +43,17 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
             others.insert(path);
         }
     }
-    findings.extend(parallel::map(&Vec::from_iter(others), |path| node.loader.start(path))?.concat());
+    // Where the node is known to run one of these, another rule reports the same as an error.
+    let found = parallel::map(&Vec::from_iter(others), |path| node.loader.start(path))?.concat();
+    findings.extend(found.into_iter().map(|finding| finding.warning_if(true)));
     Ok(findings)
 }
 
-/// Every ELF file for another machine. One for a processor that no node has, such as firmware, is only a warning.
+/// A warning for every ELF file of another machine. It may be meant, as firmware or in a cross-compiler.
 pub fn foreign_files(tree: &Tree, platform: Platform) -> Vec<Finding> {
     let machines = tree.iter().filter_map(|(path, entry)| Some((path, entry.as_file()?.elf_machine?)));
     let foreign = machines.filter(|(_, machine)| *machine != platform.elf_machine());
-    let report = |(path, machine): (&str, u16)| {
-        let is_command = path::parent(path).ends_with("bin");
-        wrong_architecture(path, machine, platform)
-            .warning_if(!is_command && Platform::of_elf_machine(machine).is_none())
-    };
-    foreign.map(report).collect()
+    foreign.map(|(path, machine)| wrong_architecture(path, machine, platform).warning_if(true)).collect()
 }
 
 fn entrypoint(node: &Node) -> Result<Vec<Finding>> {

@@ -10,8 +10,15 @@ use crate::debian::{UNIT_DIRECTORIES, is_masked, unit_file};
 use crate::tree::{Tree, path};
 
 const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
+const NOT_ENABLED: &str = "not enabled";
 /// What a running node fills.
 const MADE_AT_RUN_TIME: [&str; 3] = ["/run/", "/tmp/", "/var/"];
+
+/// The units that every boot reaches.
+const ALWAYS_STARTED: [&str; 6] =
+    ["basic.target", "containerd.service", "default.target", "kubelet.service", "multi-user.target", "sysinit.target"];
+/// With one of these, a unit's files are looked for in other places than ours.
+const RELOCATING_KEYS: [&str; 5] = ["BindPaths", "BindReadOnlyPaths", "ExecSearchPath", "RootDirectory", "RootImage"];
 
 /// Each key's values, after resets and drop-ins, with the file that gave each.
 type Settings = BTreeMap<String, Vec<(String, String)>>;
@@ -21,7 +28,10 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let links = tree.below(UNIT_DIRECTORIES[0]).map(|(path, _)| path);
     let enabled =
         links.filter(|link| [".wants", ".requires"].iter().any(|suffix| path::parent(link).ends_with(suffix)));
-    let mut enabled: BTreeMap<&str, &str> = enabled.map(|link| (path::name(link), link)).collect();
+    let mut enabled: Vec<&str> = enabled.collect();
+    // Of several links to one unit, the last is kept.
+    enabled.sort_by_key(|link| is_always_followed(link));
+    let mut enabled: BTreeMap<&str, &str> = enabled.into_iter().map(|link| (path::name(link), link)).collect();
     let mut findings = Vec::new();
 
     let essential = if node.is_base { &["containerd.service"][..] } else { &["containerd.service", "kubelet.service"] };
@@ -31,26 +41,54 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
         let state = match unit_file(tree, unit) {
             _ if is_masked(tree, unit) => "masked",
             None => "missing",
-            Some(_) if !enabled.contains_key(unit) && !wanted_by_package => "not enabled",
+            Some(_) if !enabled.contains_key(unit) && !wanted_by_package => NOT_ENABLED,
             Some(_) => continue,
         };
         let finding = Finding::new("broken-unit", *unit, format!("it is {state}, and no node works without it"));
-        findings.push(finding.with_fix("leave it out of systemd.mask and remove.paths"));
+        // Another unit may start it, and kubeadm starts the kubelet.
+        let may_start = state == NOT_ENABLED;
+        findings.push(finding.with_fix("leave it out of systemd.mask and remove.paths").warning_if(may_start));
         enabled.remove(unit);
     }
     if node.is_base {
         enabled.remove("kubelet.service");
     }
     for (unit, link) in enabled {
-        match unit_file(tree, unit) {
-            _ if is_masked(tree, unit) => {}
-            Some(file) => findings.extend(missing_files(node, &read_settings(tree, unit, &file)?)?),
-            None if tree.exists(link) => findings.extend(missing_files(node, &read_settings(tree, unit, link)?)?),
-            None => findings
-                .push(Finding::new("broken-unit", link, "it enables a unit that does not exist").warning_if(true)),
+        if is_masked(tree, unit) {
+            continue;
         }
+        let Some(file) = unit_file(tree, unit).or_else(|| tree.exists(link).then(|| link.to_owned())) else {
+            findings.push(Finding::new("broken-unit", link, "it enables a unit that does not exist").warning_if(true));
+            continue;
+        };
+        let settings = read_settings(tree, unit, &file)?;
+        let runs = essential.contains(&unit) || (is_always_followed(link) && is_unconditional(&settings));
+        let is_certain = runs && !looks_elsewhere(&settings);
+        findings.extend(missing_files(node, &settings)?.into_iter().map(|finding| finding.warning_if(!is_certain)));
     }
     Ok(findings)
+}
+
+pub fn is_made_at_run_time(file: &str) -> bool {
+    MADE_AT_RUN_TIME.iter().any(|directory| file.starts_with(directory))
+}
+
+fn is_always_followed(link: &str) -> bool {
+    path::name(path::parent(link)).rsplit_once('.').is_some_and(|(owner, _)| ALWAYS_STARTED.contains(&owner))
+}
+
+/// Whether nothing could skip the unit, or make its files before it needs them.
+fn is_unconditional(settings: &Settings) -> bool {
+    let count = |is_key: fn(&str) -> bool| {
+        settings.iter().filter(|(key, _)| is_key(key)).map(|(_, values)| values.len()).sum::<usize>()
+    };
+    count(|key| key.starts_with("Condition")) == 0 && count(|key| COMMAND_KEYS.contains(&key)) == 1
+}
+
+fn looks_elsewhere(settings: &Settings) -> bool {
+    let values = |key: &str| settings.get(key).into_iter().flatten();
+    RELOCATING_KEYS.into_iter().flat_map(values).next().is_some()
+        || values("Environment").any(|(value, _)| value.contains("LD_LIBRARY_PATH="))
 }
 
 fn read_settings(tree: &Tree, unit: &str, file: &str) -> Result<Settings> {
@@ -77,11 +115,7 @@ fn missing_files(node: &Node, settings: &Settings) -> Result<Vec<Finding>> {
     // A unit that is conditional on a file is skipped without it.
     let conditions = settings.iter().filter(|(key, _)| key.starts_with("Condition")).flat_map(|(_, values)| values);
     let guarded: BTreeSet<&str> = conditions.map(|(value, _)| value.trim_start_matches('|')).collect();
-    let is_fixed = |file: &str| {
-        !file.contains(['%', '$'])
-            && !guarded.contains(file)
-            && !MADE_AT_RUN_TIME.iter().any(|directory| file.starts_with(directory))
-    };
+    let is_fixed = |file: &str| !file.contains(['%', '$']) && !guarded.contains(file) && !is_made_at_run_time(file);
     let mut findings = Vec::new();
     for (line, source) in COMMAND_KEYS.into_iter().flat_map(values) {
         let Some(program) = required_program(line).filter(|program| is_fixed(program)) else { continue };

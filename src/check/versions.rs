@@ -79,7 +79,7 @@ fn against_claims(node: &Node) -> Result<Vec<Finding>> {
                 silent.push(path);
             } else if let Some((source, claimed)) = claims.iter().find(|(_, claimed)| !releases.contains(claimed)) {
                 let cause = format!("it is version {}, but {source} says {claimed}", text::list(releases));
-                findings.push(Finding::new("version-mismatch", path, cause));
+                findings.push(Finding::new("version-mismatch", path, cause).warning_if(true));
             }
         }
     }
@@ -124,11 +124,8 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let in_recipe = node.declared.versions.get("kubernetes");
     if let Some(declared) = in_recipe.filter(|declared| Release::parse(declared) != Some(release)) {
-        findings.push(Finding::new(
-            "version-mismatch",
-            KUBERNETES_VERSION,
-            format!("it says {release}, but the recipe says {declared}"),
-        ));
+        let cause = format!("it says {release}, but the recipe says {declared}");
+        findings.push(Finding::new("version-mismatch", KUBERNETES_VERSION, cause).warning_if(true));
     }
     for tag in tags.iter().filter(|tag| tags::contradicts(tag, &version)) {
         findings.push(Finding::new(
@@ -142,6 +139,8 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
 
 fn known_bad(node: &Node) -> Result<Vec<Finding>> {
     let given = flags_in(&node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default());
+    // A flag goes at some point in its release's development.
+    let is_unfinished = kind_version(node.tree)?.is_some_and(|it| it.contains("-alpha") || it.contains("-beta"));
     let findings = KNOWN_BAD.bad.iter().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
         let mut parts: Vec<String> =
             bad.when.0.keys().filter_map(|name| Some(format!("{name} {}", node.release(name)?))).collect();
@@ -151,7 +150,8 @@ fn known_bad(node: &Node) -> Result<Vec<Finding>> {
         }
         let finding =
             Finding::new("known-bad-version", parts.join(" with "), format!("{} ({})", bad.cause, bad.source));
-        Some(Finding { severity: bad.severity, ..finding.with_fix(&bad.fix) })
+        let finding = Finding { severity: bad.severity, ..finding.with_fix(&bad.fix) };
+        Some(finding.warning_if(is_unfinished && !bad.kubelet_flags.is_empty()))
     });
     Ok(findings.collect())
 }

@@ -3,7 +3,6 @@
 use std::fmt::Write;
 use std::process::Command;
 
-use crate::support::pod_image;
 use crate::support::project::{Project, Running, TEST_DEBIAN};
 use crate::support::reader::Image;
 use crate::support::upstream::{self, CONTROL_PLANE};
@@ -27,7 +26,7 @@ const PROVISIONER: &str = "docker.io/kindest/local-path-provisioner:v20260820-69
 
 pub fn serve_addons(project: &Project) {
     for name in [KINDNETD, HELPER, PROVISIONER] {
-        pod_image::publish_program(&project.server, name, "/program");
+        upstream::addons::serve(&project.server, name);
     }
 }
 
@@ -61,6 +60,7 @@ fn build_shipped(project: &Project, name: &str, files: &[(&str, &str)]) -> Vec<I
     asked.sort();
     urls.sort();
     assert_eq!(asked, urls);
+    assert_contains(&project.run("verify oci:out").ok().stdout, &["errors: 0, warnings: 0"]);
     assert_eq!(index.architectures(), ARCHITECTURES);
     index.images
 }

@@ -1,5 +1,9 @@
 //! Each rule fails an image that is broken in that one way, and none fails an intact one.
 
+mod imports;
+mod kindest;
+mod pods;
+
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -129,33 +133,33 @@ macro_rules! cases {
 }
 
 cases! {
-    a_file_for_another_machine: error "wrong-architecture", "arm64, not amd64",
+    a_file_for_another_machine: warning "wrong-architecture", "arm64, not amd64",
         |p| file(p, "/opt/acme/plugin.so", elf::program("arm64", "plugin"));
-    a_preload_with_a_foreign_entry_point: error "wrong-architecture", "/app in images.test/app:1",
+    a_preload_with_a_foreign_entry_point: warning "wrong-architecture", "/app in images.test/app:1",
         |p| preload_of(p, elf::program("arm64", "app"));
-    no_kubelet_helper: error "missing-program", "pgrep", |_| without("/usr/bin/pgrep");
+    no_kubelet_helper: warning "missing-program", "pgrep", |_| without("/usr/bin/pgrep");
     an_entry_point_that_is_not_executable: error "missing-program", "0644",
         |p| file(p, "/usr/local/bin/entrypoint", "#!/bin/sh\n") + "mode = \"0644\"";
     a_web_page_in_place_of_a_program: error "missing-program", "neither a Linux program nor a script",
         |p| file(p, "/usr/local/bin/ctr", "<html>") + "mode = \"0755\"";
     a_program_cut_short: error "missing-program", "cut short", |p| file(p, "/usr/bin/kubelet", &stamped("v1.35.4")[..260]);
     no_crictl: warning "missing-crictl", "kind load", |_| "crictl = false".into();
-    a_script_saved_on_windows: error "missing-interpreter", "/bin/sh\\r", |p| file(p, "/usr/local/bin/agent", "#!/bin/sh\r\n");
-    a_preload_without_its_loader: error "missing-interpreter", "/opt/acme/ld.so",
+    a_script_saved_on_windows: warning "missing-interpreter", "/bin/sh\\r", |p| file(p, "/usr/local/bin/agent", "#!/bin/sh\r\n");
+    a_preload_without_its_loader: warning "missing-interpreter", "/opt/acme/ld.so",
         |p| preload_of(p, Elf { interpreter: Some(LOADER), ..Elf::default() }.amd64());
-    a_library_that_a_library_needs: error "missing-library", "libinner.so.1", |p| dynamic(p, &[("libouter.so.1", "ACME_1")]);
-    a_library_that_is_too_old: error "missing-symbol-version", "ACME_2", |p| dynamic(p, &[("libacme.so.1", "ACME_2")]);
-    a_shim_of_another_release: error "shim-mismatch", "1.7.24",
+    a_library_that_a_library_needs: warning "missing-library", "libinner.so.1", |p| dynamic(p, &[("libouter.so.1", "ACME_1")]);
+    a_library_that_is_too_old: warning "missing-symbol-version", "ACME_2", |p| dynamic(p, &[("libacme.so.1", "ACME_2")]);
+    a_shim_of_another_release: warning "shim-mismatch", "1.7.24",
         |p| file(p, "/usr/local/bin/containerd", stamped("v2.2.7"))
             + &file(p, "/usr/local/bin/containerd-shim-runc-v2", stamped("1.7.24~ds1"));
-    a_handler_without_its_shim: error "missing-runtime", "containerd-shim-runsc-v1",
+    a_handler_without_its_shim: warning "missing-runtime", "containerd-shim-runsc-v1",
         |_| "containerd.runtimes.gvisor.type = \"io.containerd.runsc.v1\"".into();
-    a_handler_without_its_runtime: error "missing-runtime", "/usr/bin/youki",
+    a_handler_without_its_runtime: warning "missing-runtime", "/usr/bin/youki",
         |_| "containerd.runtimes.youki.binary = \"/usr/bin/youki\"".into();
-    a_crun_without_dbus: error "missing-runtime", "add dbus",
+    a_crun_without_dbus: warning "missing-runtime", "add dbus",
         |_| "base.packages = [\"crun\"]\ncontainerd.runtimes.crun.binary = \"/usr/bin/crun\"".into();
-    a_kubelet_of_another_version: error "version-mismatch", "1.34.8", |p| file(p, "/usr/bin/kubelet", stamped("v1.34.8"));
-    a_runc_of_another_version: error "version-mismatch", "the recipe says 1.3.6",
+    a_kubelet_of_another_version: warning "version-mismatch", "1.34.8", |p| file(p, "/usr/bin/kubelet", stamped("v1.34.8"));
+    a_runc_of_another_version: warning "version-mismatch", "the recipe says 1.3.6",
         |p| file(p, "/usr/local/sbin/runc", stamped("1.4.3"));
     no_version_file: error "version-mismatch", "/kind/version", |_| without("/kind/version");
     a_tag_of_another_version: error "tag-mismatch", "v1.34.0-acme", |_| "image.tags = [\"v1.34.0-acme\"]".into();
@@ -166,13 +170,13 @@ cases! {
         plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options.SystemdCgroup = true"#);
     cri_switched_off: error "cri-disabled", "io.containerd.grpc.v1.cri",
         |_| "containerd.config.disabled_plugins = [\"io.containerd.grpc.v1.cri\"]".into();
-    the_cgroupfs_driver: error "cgroup-driver", "`runc`",
+    the_cgroupfs_driver: warning "cgroup-driver", "`runc`",
         |_| format!("{CRI}.containerd.runtimes.runc.options.SystemdCgroup = false");
-    no_pause_image: error "missing-pause", "pause:3.10.1", |_| "remove.preload = [\"registry.k8s.io/pause\"]".into();
+    no_pause_image: warning "missing-pause", "pause:3.10.1", |_| "remove.preload = [\"registry.k8s.io/pause\"]".into();
     mirrors_beside_a_config_path: error "mirrors-with-config-path", "config_path is set",
         |_| format!("{CRI}.registry = {{ config_path = \"/etc/hosts.d\", mirrors.\"docker.io\".endpoint = [\"https://m.test\"] }}");
-    no_etcd: error "missing-image", "etcd:3.6.6-0", |_| "remove.preload = [\"registry.k8s.io/etcd\"]".into();
-    a_manifest_whose_image_is_not_preloaded: error "missing-image", "images.test/agent:2", |p| network(p,
+    no_etcd: warning "missing-image", "etcd:3.6.6-0", |_| "remove.preload = [\"registry.k8s.io/etcd\"]".into();
+    a_manifest_whose_image_is_not_preloaded: warning "missing-image", "images.test/agent:2", |p| network(p,
         "# would you kindly template this file\napiVersion: v1\nkind: Pod\nmetadata:\n  name: {{ .PodSubnet }}\n\
          spec: {initContainers: [{name: a, image: images.test/agent:2}]}\n")
         + "\nremove.preload = [\"images.test/agent\"]";
@@ -185,11 +189,11 @@ cases! {
         |p| file(p, "/etc/cni/net.d/100-crio-bridge.conflist", r#"{"name": "crio"}"#);
     too_few_plugins: error "missing-cni-plugin", "/opt/cni/bin/ptp",
         |_| "cni.plugins = [\"host-local\", \"loopback\", \"portmap\"]".into();
-    one_iptables_backend: error "incomplete-iptables", "ip6tables-legacy-restore", |_| without("/usr/sbin/xtables-legacy-multi");
+    one_iptables_backend: warning "incomplete-iptables", "ip6tables-legacy-restore", |_| without("/usr/sbin/xtables-legacy-multi");
     a_unit_without_its_program: error "broken-unit", "/opt/acme/agent", |p| unit(p, "ExecStart=\\\n  /opt/acme/agent --serve");
     a_masked_containerd: error "broken-unit", "masked", |_| "systemd.mask = [\"containerd.service\"]".into();
-    a_machine_id: error "baked-identity", "/etc/machine-id", |p| file(p, "/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
-    an_iscsi_name: error "baked-identity", "iSCSI", |p| file(p, "/etc/iscsi/initiatorname.iscsi", "InitiatorName=iqn.test:1\n");
+    a_machine_id: warning "baked-identity", "/etc/machine-id", |p| file(p, "/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
+    an_iscsi_name: warning "baked-identity", "iSCSI", |p| file(p, "/etc/iscsi/initiatorname.iscsi", "InitiatorName=iqn.test:1\n");
     a_containerd_without_cri_v1: error "known-bad-version", "containerd 1.5.18 with kubernetes 1.35.4", |p| {
         upstream::containerd(&p.server, "1.5.18");
         "containerd.version = \"1.5.18\"".into()
@@ -200,6 +204,70 @@ cases! {
         kubernetes_1_37(p) + "kubernetes.kubelet-flags = ['--machine_id_file=/id', '--containerd=/run/c.sock']"
     };
     a_sandbox_image_with_a_tag_and_a_digest: error "known-bad-version", "containerd 2.3.3 looks for", |p| pinned_pause(p, "2.3.3", ":1");
+    a_foreign_program_that_the_node_runs: error "wrong-architecture", "/usr/bin/kubelet",
+        |p| file(p, "/usr/bin/kubelet", elf::program("arm64", "kubelet"));
+    a_32_bit_program_that_the_node_runs: warning "wrong-architecture", "ELF machine 3", |p| {
+        let mut program = elf::program("amd64", "kubectl");
+        program[18] = 3;
+        file(p, "/usr/bin/kubectl", program)
+    };
+    no_systemctl: error "missing-program", "systemctl", |_| without("/usr/bin/systemctl");
+    no_tar_to_import_preloads_with: error "missing-program", "imports its preloads", |_| without("/usr/bin/tar");
+    a_crictl_that_cannot_start: warning "missing-program", "crictl", |p| file(p, "/usr/local/bin/crictl", "<html>");
+    a_preload_whose_entry_point_nothing_runs: warning "missing-program", "/bin/sh in images.test/app:1", |p| {
+        preload(p, PodImage { config: json!({ "Entrypoint": ["/bin/sh", "-c", "/app"] }), ..PodImage::of_program("amd64", "/app", "") })
+    };
+    a_units_script_saved_on_windows: error "missing-interpreter", "/bin/sh\\r",
+        |p| unit(p, "ExecStart=agent") + &file(p, "/usr/local/bin/agent", "#!/bin/sh\r\n");
+    a_library_that_a_units_program_needs: error "missing-library", "libinner.so.1",
+        |p| unit(p, "ExecStart=agent") + &dynamic(p, &[("libouter.so.1", "ACME_1")]);
+    a_library_that_a_unit_may_find_elsewhere: warning "missing-library", "libinner.so.1",
+        |p| unit(p, "Environment=LD_LIBRARY_PATH=/opt/lib\nExecStart=agent") + &dynamic(p, &[("libouter.so.1", "ACME_1")]);
+    a_library_too_old_for_a_units_program: error "missing-symbol-version", "ACME_2",
+        |p| unit(p, "ExecStart=agent") + &dynamic(p, &[("libacme.so.1", "ACME_2")]);
+    a_default_handler_without_its_runtime: error "missing-runtime", "/usr/bin/youki",
+        |_| format!("{CRI}.containerd.runtimes.runc.options.BinaryName = '/usr/bin/youki'");
+    another_handler_without_its_spec: error "containerd-config", "/etc/spec.json",
+        |_| format!("{CRI}.containerd.runtimes.test-handler.base_runtime_spec = '/etc/spec.json'");
+    a_spec_that_the_boot_may_write: warning "containerd-config", "/run/spec.json",
+        |_| format!("{CRI}.containerd.runtimes.runc.base_runtime_spec = '/run/spec.json'");
+    a_snapshotter_that_a_later_containerd_may_have: warning "containerd-config", "stargz",
+        |p| containerd(p, "2.9.0") + &format!("{CRI}.containerd.snapshotter = 'stargz'");
+    a_version_that_a_later_containerd_may_read: warning "containerd-config-version", "version 9",
+        |p| containerd(p, "2.9.0") + "containerd.config.imports = ['new.toml']\n" + &file(p, "/etc/containerd/new.toml", "version = 9");
+    a_short_plugin_name_that_containerd_1_exits_on: error "containerd-config", "exits on the short plugin name",
+        |p| containerd(p, "1.7.34") + "containerd.config.plugins.cri.enable_cdi = true";
+    the_cgroupfs_driver_unknown_to_the_kubelet: error "cgroup-driver", "`runc`",
+        |p| containerd(p, "1.7.34") + &format!("{CRI}.containerd.runtimes.runc.options.SystemdCgroup = false");
+    an_absent_image_that_may_not_be_pulled: error "missing-image", "imagePullPolicy is Never", |p| network(p,
+        "{apiVersion: v1, kind: Pod, spec: {containers: [{image: images.test/agent:2, imagePullPolicy: Never}]}}")
+        + "\nremove.preload = ['images.test/agent']";
+    a_template_whose_result_is_a_guess: warning "bad-manifest", "not YAML", |p| network(p,
+        "# would you kindly template this file\napiVersion: v1\nkind: {{ if .PodSubnet }}'Pod'{{ else }}[Job]{{ end }}\n");
+    a_network_configuration_that_may_be_meant: warning "leftover-cni-config", "10-own.conflist",
+        |p| "network.manifest = 'none'\n".to_owned() + &file(p, "/etc/cni/net.d/10-own.conflist", "{}");
+    plugins_that_may_be_in_another_directory: warning "missing-cni-plugin", "/opt/cni/bin/ptp",
+        |_| format!("cni.plugins = ['host-local', 'loopback', 'portmap']\n{CRI}.cni.bin_dir = '/usr/lib/cni'");
+    no_chosen_iptables_backend: error "incomplete-iptables", "legacy backend",
+        |_| "iptables.backend = 'legacy'\n".to_owned() + &without("/usr/sbin/xtables-legacy-multi");
+    neither_iptables_backend: error "incomplete-iptables", "nft backend",
+        |_| "remove.paths = ['/usr/sbin/xtables-legacy-multi', '/usr/sbin/xtables-nft-multi']".into();
+    a_unit_that_a_condition_may_skip: warning "broken-unit", "/opt/acme/agent",
+        |p| unit(p, "ExecStart=/opt/acme/agent\n[Unit]\nConditionVirtualization=!container");
+    a_unit_that_may_fetch_its_program: warning "broken-unit", "/opt/acme/agent",
+        |p| unit(p, "ExecStartPre=curl -o /opt/acme/agent files.test\nExecStart=/opt/acme/agent");
+    a_unit_of_a_target_that_may_not_be_reached: warning "broken-unit", "/opt/acme/agent",
+        |p| file(p, "/etc/systemd/system/rescue.target.wants/acme.service", "[Service]\nExecStart=/opt/acme/agent");
+    a_kubelet_without_its_helper: error "broken-unit", "kubelet-cgroups", |_| without("/usr/lib/nodesmith/kubelet-cgroups");
+    a_kubelet_that_only_kubeadm_starts: warning "broken-unit", "not enabled",
+        |_| without("/etc/systemd/system/multi-user.target.wants/kubelet.service");
+    an_untested_containerd_with_cri_v1: warning "known-bad-version", "containerd 1.6.9", |p| containerd(p, "1.6.9");
+    a_flag_that_an_alpha_may_still_have: warning "known-bad-version", "--containerd", |p| {
+        upstream::kubernetes(&p.server, "v1.37.0-alpha.1");
+        upstream::kubeadm_source(&p.server, "v1.37.0-alpha.1", ["3.6.6-0", "v1.13.1", "3.10.1"]);
+        "kubernetes = { version = 'v1.37.0-alpha.1', kubelet-flags = ['--containerd=/run/c.sock'] }".into()
+    };
+    a_version_file_of_another_patch: warning "version-mismatch", "it says 1.35.3", |p| file(p, "/kind/version", "v1.35.3");
     a_package_left_to_first_boot: warning "unmodelled-package", "acme-agent", |p| {
         let package = Package::new("acme-agent", "1.0").programs("usr/bin/acme-agent");
         Repository::standard().with(package.script("postinst", "#!/bin/sh\nacme-agent --enrol\n")).publish(&p.server, APT);
@@ -251,6 +319,33 @@ fn what_only_looks_broken_passes() {
 }
 
 #[test]
+fn programs_and_libraries_are_found_wherever_the_system_would_find_them() {
+    let project = Project::new();
+    let musl = "/lib/ld-musl-x86_64.so.1";
+    let of_musl = Elf { interpreter: Some(musl), needs: &[("libcached.so.1", "ACME_2")], ..Elf::default() };
+    let files = [
+        dynamic(&project, &[("libcached.so.1", "ACME_1")]),
+        file(&project, "/opt/cached/libcached.so.1", Elf { defines: Some("ACME_1"), ..Elf::default() }.amd64()),
+        file(&project, "/etc/ld.so.cache", "glibc-ld.so.cache1.1\0libcached.so.1\0/opt/cached/libcached.so.1\0"),
+        file(&project, "/usr/local/bin/of-musl", of_musl.amd64()),
+        file(&project, musl, Elf::default().amd64()),
+        file(&project, "/usr/local/bin/cat", "Not executable, so /usr/bin/cat runs.") + "mode = '0644'\n",
+    ];
+    assert_clean(&project, &files.concat());
+}
+
+#[test]
+fn only_the_plugins_that_will_run_are_needed() {
+    let project = Project::new();
+    assert_clean(
+        &project,
+        &format!("cni.plugins = ['host-local', 'portmap', 'ptp']\n{CRI}.cni.use_internal_loopback = true"),
+    );
+    let manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: instead-of-kindnetd}}";
+    assert_clean(&project, &format!("cni.plugins = ['loopback']\n{}", network(&project, manifest)));
+}
+
+#[test]
 fn a_known_fault_needs_its_exact_flag_name_and_version() {
     let project = Project::new();
     let kept = "kubernetes.kubelet-flags = ['--housekeeping-interval=5s', '--node-labels=a=--containerd']";
@@ -269,7 +364,7 @@ fn a_program_is_read_whatever_state_its_sections_are_in() {
     project.base_recipe(
         &(file(&project, "/usr/local/bin/agent", program) + &file(&project, LOADER, Elf::default().amd64())),
     );
-    project.run("build").fails(1, &["missing-library", "libgone.so"]);
+    project.run("build").ok().says(&["missing-library", "libgone.so"]);
 }
 
 #[test]
@@ -284,7 +379,7 @@ fn no_damage_to_a_program_stops_the_checks() {
         project.write(&format!("programs/{at}"), program);
     }
     project.base_recipe("files = [{ path = \"/usr/local/bin\", source = { path = \"programs\" } }]");
-    project.run("build").fails(1, &["damaged ELF file", "missing-interpreter", "fix the errors above"]);
+    project.run("build").ok().says(&["damaged ELF file", "missing-interpreter"]);
 }
 
 #[test]
@@ -339,7 +434,8 @@ fn an_index_that_misdescribes_a_manifest_is_found() {
     edit_index(&project, index.clone(), |index| index["manifests"][0]["size"] = json!(7));
     assert_finds(&project, "oci:out", "error", DAMAGED, "says 7");
     edit_index(&project, index, |index| index["manifests"][0]["platform"]["architecture"] = json!("arm64"));
-    assert_finds(&project, "oci:out", "error", MISLABELLED, "its config says linux/amd64");
+    assert_finds(&project, "oci:out", "error", "wrong-architecture", "amd64, not arm64");
+    assert_finds(&project, "oci:out --allow wrong-architecture", "warning", MISLABELLED, "its config says linux/amd64");
 }
 
 #[test]

@@ -31,7 +31,11 @@ const OTHER_API: Case = (
     "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiVersion: kubeadm.k8s.io/v1beta4}']",
 );
 const NOT_TOML: Case = ("bad-patch", "not TOML", "containerdConfigPatches: ['[plugins']");
-const MORE: [Case; 7] = [
+/// With these, the cluster may well work.
+const DOUBTS: [Case; 7] = [
+    DEV,
+    OTHER_VERSION,
+    OTHER_API,
     (
         "ignored-kubeadm-patch",
         "`KubeletConfiguration`?",
@@ -42,6 +46,12 @@ const MORE: [Case; 7] = [
         "kubeadmConfigPatchesJSON6902[0]",
         "kubeadmConfigPatchesJSON6902: [{group: kubeadm.k8s.io, version: v1beta2, kind: InitConfiguration, patch: '[]'}]",
     ),
+    ("containerd-config", "short plugin name `cri`", "containerdConfigPatches: ['[plugins.cri.registry]']"),
+    ("host-containerd-socket", "/run", "nodes: [{extraMounts: [{hostPath: /h, containerPath: /run}]}]"),
+];
+const FAILURES: [Case; 6] = [
+    SOCKET,
+    NOT_TOML,
     (
         "bad-patch",
         "as a list",
@@ -53,7 +63,6 @@ const MORE: [Case; 7] = [
         "containerdConfigPatches in kind.yaml",
         r#"containerdConfigPatchesJSON6902: ['[{"op": "add", "path": "/disabled_plugins", "value": ["cri"]}]']"#,
     ),
-    ("containerd-config", "short plugin name `cri`", "containerdConfigPatches: ['[plugins.cri.registry]']"),
     (
         "missing-runtime",
         "`nvidia`",
@@ -70,9 +79,20 @@ fn built(recipe: &str) -> Project {
 #[test]
 fn each_fault_in_a_configuration_has_its_id() {
     let project = built("");
-    for (id, detail, config) in [SOCKET, DEV, OTHER_VERSION, OTHER_API, NOT_TOML].into_iter().chain(MORE) {
-        project.write("kind.yaml", format!("{HEADER}{config}"));
-        assert_finds(&project, ARGUMENTS, "error", id, detail);
+    for (severity, cases) in [("error", &FAILURES[..]), ("warning", &DOUBTS)] {
+        for (id, detail, config) in cases {
+            project.write("kind.yaml", format!("{HEADER}{config}"));
+            assert_finds(&project, ARGUMENTS, severity, id, detail);
+        }
+    }
+}
+
+#[test]
+fn a_cluster_with_its_own_pod_network_can_do_without_the_images() {
+    let project = built("check.allow = ['bad-manifest']\nremove.paths = ['/kind/manifests/default-cni.yaml']");
+    for (severity, is_disabled) in [("error", false), ("warning", true)] {
+        project.write("kind.yaml", format!("{HEADER}networking: {{disableDefaultCNI: {is_disabled}}}"));
+        assert_finds(&project, &format!("{ARGUMENTS} --strict"), severity, "bad-manifest", "default-cni.yaml");
     }
 }
 

@@ -8,6 +8,8 @@ use super::archive::{Tar, gzip};
 use super::server::Server;
 use super::{ARCHITECTURES, digest, elf, sha256};
 
+const UNKNOWN: &str = "unknown";
+
 #[derive(Clone, Copy, Debug)]
 pub enum SaveFormat {
     /// Before Docker 25: `ID/layer.tar`.
@@ -59,10 +61,20 @@ impl PodImage {
         Self { arch: arch.into(), config: json!({ "Entrypoint": [path] }), layers: vec![layer] }
     }
 
+    /// What buildx lists beside the image for `arch`, as the platform `unknown/unknown`. Its layer is no archive.
+    pub fn attestation(arch: &str) -> Self {
+        let statement = json!({ "_type": "https://in-toto.io/Statement/v0.1", "subject": [{ "name": arch }] });
+        Self { arch: UNKNOWN.into(), config: json!({}), layers: vec![bytes(&statement)] }
+    }
+
+    fn os(&self) -> &str {
+        if self.arch == UNKNOWN { UNKNOWN } else { "linux" }
+    }
+
     fn config_blob(&self) -> Vec<u8> {
         let diff_ids: Vec<String> = self.layers.iter().map(|layer| digest(layer)).collect();
         let rootfs = json!({ "type": "layers", "diff_ids": diff_ids });
-        bytes(&json!({ "architecture": self.arch, "os": "linux", "config": self.config, "rootfs": rootfs }))
+        bytes(&json!({ "architecture": self.arch, "os": self.os(), "config": self.config, "rootfs": rootfs }))
     }
 
     pub fn saved(&self, name: &str, format: SaveFormat) -> Vec<u8> {
@@ -96,6 +108,7 @@ impl PodImage {
     fn manifest(&self, family: Family, stored_layers: &[Vec<u8>]) -> Vec<u8> {
         let [_, manifest_type, config_type, gzip_type] = family.types();
         let layers = stored_layers.iter().map(|layer| match layer[..] {
+            _ if self.arch == UNKNOWN => descriptor("application/vnd.in-toto+json", layer),
             [0x1f, 0x8b, ..] => descriptor(gzip_type, layer),
             [0x28, 0xb5, ..] => descriptor(&gzip_type.replace("gzip", "zstd"), layer),
             _ => descriptor(&gzip_type[..gzip_type.len() - "+gzip".len()], layer),
@@ -128,7 +141,8 @@ pub fn publish(
 
     let mut entries = Vec::new();
     for variant in variants {
-        let layers: Vec<Vec<u8>> = variant.layers.iter().map(|layer| compress(layer)).collect();
+        let stored = |layer: &Vec<u8>| if variant.arch == UNKNOWN { layer.clone() } else { compress(layer) };
+        let layers: Vec<Vec<u8>> = variant.layers.iter().map(stored).collect();
         let manifest = variant.manifest(family, &layers);
         let blobs: BTreeMap<_, _> =
             layers.into_iter().chain([variant.config_blob()]).map(|b| (digest(&b), b)).collect();
@@ -137,7 +151,7 @@ pub fn publish(
         }
         put_manifest(&digest(&manifest), manifest_type, &manifest);
         let mut entry = descriptor(manifest_type, &manifest);
-        entry["platform"] = json!({ "os": "linux", "architecture": variant.arch });
+        entry["platform"] = json!({ "os": variant.os(), "architecture": variant.arch });
         entries.push(entry);
     }
     // Indented, so that a client which writes the index anew changes its digest.

@@ -1,5 +1,7 @@
 //! Stands in for the projects' release hosts: their URLs, redirects, checksum formats and archive shapes.
 
+pub mod addons;
+
 use super::archive::Tar;
 use super::debian::KEY;
 use super::pod_image::{self, PodImage, SaveFormat};

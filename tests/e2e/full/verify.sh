@@ -13,33 +13,36 @@ finds() {
   equal "$2" "$(jq -r --arg severity "$1" '[.findings[] | select(.severity == $severity).id] | unique | join(" ")' report.json)"
 }
 
-# breaks ID RECIPE: the build refuses the distro recipe with these lines added, and so does verify once they are allowed.
+# breaks SEVERITY ID RECIPE: the build reports the distro recipe with these lines added, and so does verify once they
+# are allowed.
 breaks() {
-  local parent="extends = '$SCRATCH/distro/recipes/distro.toml'"
+  local parent="extends = '$SCRATCH/distro/recipes/distro.toml'" status=0
+  [[ $1 != error ]] || status=1
   cp "$SCRATCH/distro/recipes/distro.lock" broken.lock
-  printf '%s\n' "$parent" "$2" >broken.toml
-  exits 1 "^error: $1: " nodesmith build broken.toml
-  printf '%s\n' "$parent" "check.allow = ['$1']" "$2" >broken.toml
+  printf '%s\n' "$parent" "$3" >broken.toml
+  exits "$status" "^$1: $2: " nodesmith build broken.toml
+  printf '%s\n' "$parent" "check.allow = ['$2']" "$3" >broken.toml
   # A layout is quicker to rewrite, but has no tag.
-  if [[ $1 == tag-mismatch ]]; then
+  if [[ $2 == tag-mismatch ]]; then
     nodesmith --quiet build broken.toml --archive broken.tar
-    finds error "$1" archive:broken.tar --strict
+    finds "$1" "$2" archive:broken.tar --strict --allow missing-crictl
   else
     nodesmith --quiet build broken.toml --out broken
-    finds error "$1" oci:broken --strict
+    finds "$1" "$2" oci:broken --strict --allow missing-crictl
   fi
 }
 
+# rule SEVERITY ID RECIPE
 rule() {
-  check "$1" breaks "$@"
-  echo "$1" >>covered
+  check "$2" breaks "$@"
+  echo "$2" >>covered
 }
 
-# cluster_rule ID CONFIG
+# cluster_rule SEVERITY ID CONFIG
 cluster_rule() {
-  kind_config "$2" >kind.yaml
-  check "$1, in a cluster's configuration" finds error "$1" "oci:$SCRATCH/distro/image" --kind-config kind.yaml
-  echo "$1" >>covered
+  kind_config "$3" >kind.yaml
+  check "$2, in a cluster's configuration" finds "$1" "$2" "oci:$SCRATCH/distro/image" --kind-config kind.yaml
+  echo "$2" >>covered
 }
 
 # file PATH SOURCE, and text PATH CONTENT
@@ -58,35 +61,35 @@ make_broken_programs() {
 }
 
 file_rules() {
-  rule wrong-architecture "$(file /usr/local/bin/tool foreign)"
-  rule missing-program "remove.paths = ['/usr/bin/pgrep']"
-  rule missing-interpreter "[[preload]]
+  rule error wrong-architecture "$(file /usr/bin/kubectl foreign)"
+  rule error missing-program "remove.paths = ['/usr/bin/tar']"
+  rule warning missing-interpreter "[[preload]]
     image = 'example.test/etcd:bare'
     files = [{ path = '/etcd', source = { deb = 'etcd-server', member = 'usr/bin/etcd' } }]
     entrypoint = ['/etcd']"
-  rule missing-library "$(file /usr/local/bin/tool "$TOOLS/trixie/sqlite3/usr/bin/sqlite3")"
-  rule missing-symbol-version "$(file /usr/local/bin/tool too-new)"
-  rule shim-mismatch "$(file /usr/local/bin/containerd-shim-runc-v2 "$TOOLS/sid/containerd/usr/bin/containerd-shim-runc-v2")"
-  rule missing-runtime "containerd.runtimes.gvisor.type = 'io.containerd.runsc.v1'"
-  rule version-mismatch "$(text /kind/version v1.33.3)"
-  rule tag-mismatch "image.tags = ['v1.34.0']"
-  rule containerd-config "$CRI.containerd.snapshotter = 'stargz'"
+  rule error missing-library "$(file /usr/bin/kubectl "$TOOLS/trixie/sqlite3/usr/bin/sqlite3")"
+  rule error missing-symbol-version "$(file /usr/bin/kubectl too-new)"
+  rule warning shim-mismatch "$(file /usr/local/bin/containerd-shim-runc-v2 "$TOOLS/sid/containerd/usr/bin/containerd-shim-runc-v2")"
+  rule warning missing-runtime "containerd.runtimes.gvisor.type = 'io.containerd.runsc.v1'"
+  rule warning version-mismatch "$(text /kind/version v1.33.3)"
+  rule error tag-mismatch "image.tags = ['v1.34.0']"
+  rule error containerd-config "$CRI.containerd.snapshotter = 'stargz'"
   printf '%s\n' 'version = 3' "plugins.'io.containerd.cri.v1.images'.pinned_images.sandbox = 'registry.k8s.io/pause:3.10'" \
     "plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options.SystemdCgroup = true" >version-3.toml
-  rule containerd-config-version "$(file /etc/containerd/config.toml version-3.toml)"
-  rule cri-disabled "containerd.config.disabled_plugins = ['io.containerd.grpc.v1.cri']"
-  rule cgroup-driver "$CRI.containerd.runtimes.runc.options.SystemdCgroup = false"
-  rule missing-pause "remove.preload = ['registry.k8s.io/pause']"
-  rule mirrors-with-config-path "$CRI.registry = { config_path = '/etc/hosts.d', mirrors.'docker.io'.endpoint = ['https://example.test'] }"
-  rule missing-image "remove.preload = ['registry.k8s.io/etcd']"
-  rule damaged-preload "$(text /usr/share/nodesmith/preload/50-cut-short/index.json '{"schemaVersion": 2, "manif')"
-  rule bad-manifest "$(text /kind/manifests/default-storage.yaml '# nothing')"
-  rule leftover-cni-config "$(text /etc/cni/net.d/100-crio-bridge.conflist '{"name": "crio"}')"
-  rule missing-cni-plugin "cni.plugins = ['host-local', 'loopback', 'portmap']"
-  rule incomplete-iptables "remove.paths = ['/usr/sbin/xtables-legacy-multi']"
-  rule broken-unit "remove.paths = ['/usr/lib/nodesmith/kubelet-cgroups']"
-  rule baked-identity "$(text /etc/machine-id 0123456789abcdef0123456789abcdef)"
-  rule known-bad-version "containerd.source = { path = 'old-containerd' }"
+  rule error containerd-config-version "$(file /etc/containerd/config.toml version-3.toml)"
+  rule error cri-disabled "containerd.config.disabled_plugins = ['io.containerd.grpc.v1.cri']"
+  rule error cgroup-driver "$CRI.containerd.runtimes.runc.options.SystemdCgroup = false"
+  rule warning missing-pause "remove.preload = ['registry.k8s.io/pause']"
+  rule error mirrors-with-config-path "$CRI.registry = { config_path = '/etc/hosts.d', mirrors.'docker.io'.endpoint = ['https://example.test'] }"
+  rule warning missing-image "remove.preload = ['registry.k8s.io/etcd']"
+  rule error damaged-preload "$(text /usr/share/nodesmith/preload/50-cut-short/index.json '{"schemaVersion": 2, "manif')"
+  rule error bad-manifest "$(text /kind/manifests/default-storage.yaml '# nothing')"
+  rule error leftover-cni-config "$(text /etc/cni/net.d/100-crio-bridge.conflist '{"name": "crio"}')"
+  rule error missing-cni-plugin "cni.plugins = ['host-local', 'loopback', 'portmap']"
+  rule warning incomplete-iptables "remove.paths = ['/usr/sbin/xtables-legacy-multi']"
+  rule error broken-unit "remove.paths = ['/usr/lib/nodesmith/kubelet-cgroups']"
+  rule warning baked-identity "$(text /etc/machine-id 0123456789abcdef0123456789abcdef)"
+  rule error known-bad-version "containerd.source = { path = 'old-containerd' }"
 }
 
 waits_for_first_boot() {
@@ -103,7 +106,8 @@ mislabelled() {
   jq ".manifests[0] += {digest: \"sha256:$index\", size: $(stat -c %s index)}" mislabelled/index.json >index.json
   mv index "mislabelled/blobs/sha256/$index"
   mv index.json mislabelled/
-  finds error platform-mismatch oci:mislabelled
+  finds error wrong-architecture oci:mislabelled >/dev/null
+  finds warning platform-mismatch oci:mislabelled --allow wrong-architecture
 }
 
 damaged() {
@@ -135,11 +139,11 @@ online() {
   printf '%s\n' missing-crictl unmodelled-package platform-mismatch damaged-image >covered
 
   file_rules
-  cluster_rule bad-patch "containerdConfigPatches: ['[plugins']"
-  cluster_rule ignored-containerd-patch "containerdConfigPatches: ['[plugins.\"io.containerd.cri.v1.images\"]']"
-  cluster_rule ignored-kubeadm-patch "kubeadmConfigPatches: ['{kind: InitConfiguration, apiVersion: kubeadm.k8s.io/v1beta4}']"
-  cluster_rule host-containerd-socket "nodes: [{extraMounts: [{hostPath: /run/containerd, containerPath: /run/containerd}]}]"
-  cluster_rule host-dev "nodes: [{extraMounts: [{hostPath: /dev, containerPath: /dev}]}]"
+  cluster_rule error bad-patch "containerdConfigPatches: ['[plugins']"
+  cluster_rule warning ignored-containerd-patch "containerdConfigPatches: ['[plugins.\"io.containerd.cri.v1.images\"]']"
+  cluster_rule warning ignored-kubeadm-patch "kubeadmConfigPatches: ['{kind: InitConfiguration, apiVersion: kubeadm.k8s.io/v1beta4}']"
+  cluster_rule error host-containerd-socket "nodes: [{extraMounts: [{hostPath: /run/containerd, containerPath: /run/containerd}]}]"
+  cluster_rule warning host-dev "nodes: [{extraMounts: [{hostPath: /dev, containerPath: /dev}]}]"
   check "every rule has a case" every_rule_is_covered
   rm -rf broken broken.tar damaged mislabelled waiting
 }

@@ -1,0 +1,75 @@
+//! What a node runs of its own accord: kubeadm's pods, the sandbox of every pod, and the pods of its manifests.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::knowledge::KIND;
+use super::node::Node;
+use super::{Finding, containerd, manifests};
+use crate::image::Image;
+use crate::manifest::Launch;
+use crate::places::{CONTAINERD_CONFIG, KUBERNETES_VERSION};
+
+/// One use of an image.
+#[derive(Serialize)]
+pub struct Need {
+    pub rule: &'static str,
+    pub file: String,
+    pub user: &'static str,
+    pub name: String,
+    /// `None` if it is not known whether a container of it starts, or how.
+    pub launch: Option<Launch>,
+}
+
+impl Need {
+    pub fn pause(name: String) -> Self {
+        let launch = Some(Launch::default());
+        Self { rule: "missing-pause", file: CONTAINERD_CONFIG.to_owned(), user: "every pod", name, launch }
+    }
+
+    pub fn is_met_by(&self, image: &Image) -> bool {
+        let wanted = self.name.parse().ok().and_then(|name| containerd::stored_name(&name));
+        wanted.is_some_and(|wanted| image.names.contains(&wanted))
+    }
+
+    /// What to report if no preload meets it. A node with a network pulls the image, unless the pod forbids that.
+    pub fn unmet(self) -> Finding {
+        let never_pulls = self.launch.is_some_and(|launch| launch.never_pulls);
+        let effect = if never_pulls { "its imagePullPolicy is Never" } else { "each node must pull it" };
+        let cause = format!("{} needs {}, which is not preloaded, and {effect}", self.user, self.name);
+        Finding::new(self.rule, self.file, cause).warning_if(!never_pulls)
+    }
+}
+
+/// The images that the node needs, and a finding for each part whose needs cannot be told.
+pub fn needs(node: &Node) -> Result<(Vec<Need>, Vec<Finding>)> {
+    let (mut needs, mut findings) = (Vec::new(), Vec::new());
+    if node.is_base {
+        return Ok((needs, findings));
+    }
+    match containerd::settings(node.tree, &node.declared)?.map(|settings| settings.pause_image()) {
+        Some(Some(name)) => needs.push(Need::pause(name)),
+        Some(None) => {
+            let cause = "it sets no sandbox_image, so containerd may have to pull the one that it was built with";
+            findings
+                .push(Finding::new("missing-pause", CONTAINERD_CONFIG, cause).with_fix("set it to a preloaded image"));
+        }
+        None => {}
+    }
+    let need = |file: &str, user, name, launch| Need { rule: "missing-image", file: file.into(), user, name, launch };
+    match node.kubeadm_images()? {
+        Some(images) => needs.extend(images.into_iter().map(|(pod, name)| {
+            let launch = Launch { command: KIND.pod_commands.get(&pod).cloned(), ..Launch::default() };
+            need(KUBERNETES_VERSION, "kubeadm's pod", name.to_string(), Some(launch))
+        })),
+        None => {
+            let cause = "it is not known which images this version of kubeadm runs";
+            let finding = Finding::new("missing-image", KUBERNETES_VERSION, cause);
+            findings.push(finding.unchecked("boot the image with `nodesmith test`"));
+        }
+    }
+    for (file, container) in manifests::containers(node.tree)? {
+        needs.push(need(file, "the manifest's pod", container.image.to_string(), container.launch));
+    }
+    Ok((needs, findings))
+}
