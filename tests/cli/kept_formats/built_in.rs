@@ -8,7 +8,7 @@ use std::fs;
 use toml::Table;
 
 use super::sample_path;
-use crate::support::project::{Project, TEST_DEBIAN};
+use crate::support::project::{APT, Project, TEST_DEBIAN};
 use crate::support::{assert_contains, elf, pod_image, sha256, upstream};
 
 const SAMPLES: [(&str, &str, [&str; 3]); 2] =
@@ -46,7 +46,16 @@ fn open((name, kubernetes, [etcd, coredns, pause]): (&str, &str, [&str; 3])) -> 
         let served = sha256(&server.get(pin["url"].as_str().unwrap()));
         lock = lock.replace(pin["checksum"].as_str().unwrap(), &format!("sha256:{served}"));
     }
-    (project, lock)
+    // The test repository's packages gain files as the node comes to need them.
+    let mut lock: Table = lock.parse().unwrap();
+    for (_, set) in lock["platforms"]["linux/amd64"]["package-sets"].as_table_mut().unwrap() {
+        for package in set["packages"].as_array_mut().unwrap() {
+            let served = server.get(&format!("{APT}/{}", package["path"].as_str().unwrap()));
+            package["checksum"] = format!("sha256:{}", sha256(&served)).into();
+            package["size"] = (served.len() as i64).into();
+        }
+    }
+    (project, lock.to_string())
 }
 
 /// All of a lock but the builder that wrote it.
