@@ -13,7 +13,7 @@ pub mod spec;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
 pub use self::compress::Compression;
@@ -170,35 +170,44 @@ impl Image {
 
     /// The images for Linux platforms, without attestations and the like.
     pub fn variants(&self) -> Result<Vec<Variant>> {
-        self.variants_where(|_| true)
+        self.manifests_for(|_| true)?.into_iter().map(|descriptor| self.read_variant(descriptor)).collect()
     }
 
-    /// The image for one platform. No other platform's blobs need to exist.
+    /// The image for one platform, and of several the one that any of its processors runs. No other image's blobs need
+    /// to exist.
     pub fn variant(&self, platform: Platform) -> Result<Variant> {
-        let listed = self.variants_where(|listed| listed == platform)?;
-        let needs_newer_processor = |variant: &&Variant| {
-            variant.descriptor.platform.as_ref().is_some_and(|listed| !listed.is_exactly(platform))
-        };
-        let matching = listed.iter().filter(|variant| variant.platform() == Some(platform));
-        matching.min_by_key(needs_newer_processor).cloned().ok_or_else(|| {
-            let in_index =
-                self.manifests().unwrap_or_default().into_iter().filter_map(|descriptor| descriptor.platform);
-            let others = in_index.chain(listed.iter().map(|variant| variant.config.platform.clone()));
-            let others: BTreeSet<String> = others.map(|other| format!("{}/{}", other.os, other.architecture)).collect();
-            anyhow!("it has no image for {platform}, only for {}", text::list(others))
-        })
+        let mut candidates = self.manifests_for(|listed| listed == platform)?;
+        candidates.sort_by_key(|descriptor| match &descriptor.platform {
+            Some(listed) if listed.is_exactly(platform) => 0,
+            None => 1,
+            Some(_) => 2,
+        });
+        let mut others: Vec<_> = self.manifests()?.into_iter().filter_map(|descriptor| descriptor.platform).collect();
+        for descriptor in candidates {
+            let variant = self.read_variant(descriptor)?;
+            if variant.platform() == Some(platform) {
+                return Ok(variant);
+            }
+            others.push(variant.config.platform);
+        }
+        let others: BTreeSet<String> =
+            others.iter().map(|other| format!("{}/{}", other.os, other.architecture)).collect();
+        bail!("it has no image for {platform}, only for {}", text::list(others))
     }
 
-    fn variants_where(&self, wanted: impl Fn(Platform) -> bool) -> Result<Vec<Variant>> {
-        let candidate = |descriptor: &Descriptor| {
+    /// The manifests that are listed under a wanted platform, or under none.
+    fn manifests_for(&self, wanted: impl Fn(Platform) -> bool) -> Result<Vec<Descriptor>> {
+        let mut manifests = self.manifests()?;
+        manifests.retain(|descriptor| {
             descriptor.is_manifest()
                 && descriptor.platform.as_ref().is_none_or(|listed| listed.known().is_some_and(&wanted))
-        };
-        let read = |descriptor: Descriptor| {
-            let manifest: Manifest = self.document(&descriptor)?;
-            Ok(Variant { config: self.document(&manifest.config)?, manifest, descriptor })
-        };
-        self.manifests()?.into_iter().filter(candidate).map(read).collect()
+        });
+        Ok(manifests)
+    }
+
+    fn read_variant(&self, descriptor: Descriptor) -> Result<Variant> {
+        let manifest: Manifest = self.document(&descriptor)?;
+        Ok(Variant { config: self.document(&manifest.config)?, manifest, descriptor })
     }
 
     /// What each layer holds, checked against the diff IDs in the config.

@@ -125,10 +125,10 @@ fn an_assembled_image_takes_the_place_of_kubeadms() {
 }
 
 #[test]
-fn a_parents_preload_can_be_removed_but_not_one_that_kubeadm_needs() {
+fn a_parents_preload_can_be_removed_and_one_that_kubeadm_needs_with_a_warning() {
     let project = Project::node("preload = [{ image = 'images.test/unwanted:1' }]");
     project.write("child.toml", "extends = 'nodesmith.toml'\nremove.preload = ['images.test/unwanted']");
     assert!(!project.build("child.toml").amd64().preloads().keys().any(|name| name.contains("unwanted")));
     project.node_recipe("remove.preload = ['registry.k8s.io/etcd']");
-    project.run("build").fails(1, &["registry.k8s.io/etcd:3.6.6-0"]);
+    project.run("build").ok().says(&["warning: missing-image", "registry.k8s.io/etcd:3.6.6-0"]);
 }

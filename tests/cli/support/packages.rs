@@ -65,7 +65,7 @@ fn defaults() -> Vec<Package> {
         package("kmod").programs("usr/bin/kmod").link("usr/sbin/modprobe", "../bin/kmod"),
         package("libc6"),
         package("libseccomp2"),
-        package("mount").programs("usr/bin/mount"),
+        package("mount").programs("usr/bin/mount usr/bin/umount"),
         package("nfs-common").programs("usr/sbin/mount.nfs"),
         package("nftables").programs("usr/sbin/nft"),
         package("open-iscsi").programs("usr/sbin/iscsiadm"),

@@ -45,16 +45,18 @@ check_host() {
   remove_containers
 }
 
+has_started() { within 60 prints userns docker info || { tail remapped-docker.log && false; }; }
+
 # A second engine, whose images belong to a range of other users.
 check_userns_remap() {
   local -x DOCKER_HOST=unix://$WORK/docker.sock
-  echo nobody:200000:65536 >subordinates
+  printf '%s:200000:65536\n' nobody nogroup >subordinates
   # shellcheck disable=SC2016 # for the inner shell
-  serve_for_phase remapped-docker unshare --mount --propagation shared sh -ec \
-    'mount --make-rprivate /; for file in /etc/subuid /etc/subgid; do mount --bind subordinates $file; done; mount --make-rshared /; exec "$@"' - \
-    dockerd --config-file "$SCRATCH/daemon.json" --host "$DOCKER_HOST" --userns-remap nobody --data-root "$WORK/docker" \
-    --exec-root "$WORK/exec" --pidfile "$WORK/docker.pid" --containerd-namespace remapped --bridge none --iptables=false
-  require "Docker starts with userns-remap" within 60 prints userns docker info
+  serve_for_phase remapped-docker unshare --mount sh -ec \
+    'for file in /etc/subuid /etc/subgid; do mount --bind subordinates $file; done; mount --make-rshared /; exec "$@"' - \
+    dockerd --config-file "$SCRATCH/daemon.json" --host "$DOCKER_HOST" --userns-remap nobody:nogroup --data-root "$WORK/docker" \
+    --exec-root "$WORK/exec" --pidfile "$WORK/docker.pid" --bridge none --iptables=false
+  require "Docker starts with userns-remap" has_started
   # kind passes --userns=host to such an engine.
   start_node node "$1" --userns host --network none
   check "the image's files are not root's there" prints '^200000$' docker exec node stat --format %u /usr/bin/mount
