@@ -5,6 +5,10 @@ pub const NETWORK_MANIFEST: &str = "/kind/manifests/default-cni.yaml";
 pub const STORAGE_MANIFEST: &str = "/kind/manifests/default-storage.yaml";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const KUBELET_DEFAULTS: &str = "/etc/default/kubelet";
+/// Only a node that boots with our own entry point has this.
+pub const BOOT_STEPS: &str = "/usr/lib/nodesmith/boot.d";
+/// Holds the recipe's `iptables.backend`.
+pub const IPTABLES_BACKEND: &str = "/etc/nodesmith/iptables-backend";
 /// Comes before kubeadm on the `PATH`, and hands over to it.
 pub const KUBEADM_SHIM: &str = "/usr/lib/nodesmith/kubeadm";
 /// The `PATH` of a container whose image sets none, and of ours.

@@ -4,16 +4,15 @@ use anyhow::Result;
 
 use super::Finding;
 use super::node::Node;
+use crate::places::IPTABLES_BACKEND;
 use crate::text;
 use crate::tree::path;
 
-/// Where a recipe's `iptables.backend` is kept.
-const CHOSEN_BACKEND: &str = "/etc/nodesmith/iptables-backend";
 const BACKENDS: [&str; 2] = ["nft", "legacy"];
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let resolve = |command: &str| node.loader.find(command).and_then(|found| node.tree.resolve(&found));
-    let chosen = node.tree.read_text(CHOSEN_BACKEND)?.unwrap_or_default();
+    let chosen = node.tree.read_text(IPTABLES_BACKEND)?.unwrap_or_default();
     let is_wrapped = resolve("iptables").is_some_and(|program| path::name(&program) == "iptables-wrapper");
     // A node can do without IPv6, and without a backend as long as its wrapper may choose the other.
     let is_needed = |backend: &str| {

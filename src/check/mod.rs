@@ -98,8 +98,11 @@ pub fn oldest_kind(tree: &Tree) -> Result<Option<String>> {
 
 /// Like [`oldest_kind`], with the reason.
 pub fn kind_needed(tree: &Tree) -> Result<Option<&'static OldestKind>> {
-    let releases = versions::releases(tree, &node::Declared::read(tree)?)?;
-    let applies =
-        |entry: &&OldestKind| entry.when.holds(&releases) && entry.has.as_ref().is_none_or(|path| tree.exists(path));
-    Ok(knowledge::KIND.oldest.iter().filter(applies).max_by_key(|entry| Release::parse(&entry.kind)))
+    Ok(kind_needed_for(&versions::releases(tree, &node::Declared::read(tree)?)?, |path| tree.exists(path)))
+}
+
+/// For an image that is not built yet. `has` says whether it is going to hold a path.
+pub fn kind_needed_for(releases: &knowledge::Releases, has: impl Fn(&str) -> bool) -> Option<&'static OldestKind> {
+    let applies = |entry: &&OldestKind| entry.when.holds(releases) && entry.has.as_deref().is_none_or(&has);
+    knowledge::KIND.oldest.iter().filter(applies).max_by_key(|entry| Release::parse(&entry.kind))
 }

@@ -11,7 +11,7 @@ use crate::image::Reference;
 use crate::image::spec::Container;
 use crate::lock::description::Description;
 use crate::lock::upstream;
-use crate::places::KUBERNETES_VERSION;
+use crate::places::{BOOT_STEPS, KUBERNETES_VERSION};
 use crate::platform::Platform;
 use crate::tree::Tree;
 
@@ -48,7 +48,7 @@ impl<'a> Node<'a> {
 
     /// Whether it boots through nodesmith's own entrypoint.
     pub fn has_our_base(&self) -> bool {
-        self.tree.exists("/usr/lib/nodesmith/boot.d")
+        self.tree.exists(BOOT_STEPS)
     }
 
     pub fn release(&self, component: &str) -> Option<Release> {

@@ -45,7 +45,11 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     }
     // Where the node is known to run one of these, another rule reports the same as an error.
     let found = parallel::map(&Vec::from_iter(others), |path| node.loader.start(path))?.concat();
-    findings.extend(found.into_iter().map(|finding| finding.warning_if(true)));
+    // A caller can supply a library or an interpreter, but a command for another processor is certain to fail.
+    findings.extend(found.into_iter().map(|finding| {
+        let is_doubtful = finding.id != "wrong-architecture";
+        finding.warning_if(is_doubtful)
+    }));
     Ok(findings)
 }
 

@@ -34,10 +34,7 @@ pub fn build(context: &Context, target: &Target, on_packed: &(dyn Fn(&Blob) + Sy
     let first = nodes.first().context("there is no platform to build")?;
     let kubernetes = lock::kubernetes_version(&first.tree)?;
     let settings = &prepared.recipe.image;
-    let templates = match &settings.tags {
-        Some(tags) if !(tags.is_empty() && settings.moving_tags.is_empty()) => tags.clone(),
-        _ => vec![if kubernetes.is_some() { "{kubernetes}" } else { "base" }.to_owned()],
-    };
+    let templates = tags::templates(settings, kubernetes.is_some());
     let expand = |templates: &[String], digest: &Digest| {
         let tags = templates.iter().map(|template| tags::expand(template, kubernetes.as_ref(), digest));
         tags.collect::<Result<Vec<_>>>().map_err(|error| bad_input!("{error}"))

@@ -83,7 +83,7 @@ impl Request {
         Ok(Self { name, arguments, config })
     }
 
-    fn check_host(&self, tools: &Tools, mut needs: Needs) -> Result<Vec<Finding>> {
+    fn check_host(&self, tools: &Tools, mut needs: Needs) -> Vec<Finding> {
         needs.accepts_cgroup_v1 |= self.config.as_ref().is_some_and(ClusterConfig::accepts_cgroup_v1);
         Host(tools).check(&needs)
     }
@@ -112,13 +112,13 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
     let image = match &source {
         Source::Recipe(origin) => {
             let (target, needs) = plan_build(origin, platform)?;
-            findings.extend(request.check_host(&tools, needs)?);
+            findings.extend(request.check_host(&tools, needs));
             report(context, &findings, "")?;
             context.terminal.note(&format!("Building {} for {platform}", target.name()));
             pipeline::build(context, &target, &|_| {})?.image
         }
         Source::Image(written) => {
-            findings.extend(request.check_host(&tools, Needs::default())?);
+            findings.extend(request.check_host(&tools, Needs::default()));
             report(context, &findings, "")?;
             context.open_image(written)?
         }
@@ -128,7 +128,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
     let tree = image.tree(&variant)?;
     let kubernetes = lock::kubernetes_version(&tree)?.ok_or_else(no_kubernetes)?;
     // Only now are the versions known that a marker, a source or a base image stands for.
-    let mut later = request.check_host(&tools, Needs::of_image(&tree)?)?;
+    let mut later = request.check_host(&tools, Needs::of_image(&tree)?);
     later.retain(|finding| !findings.contains(finding));
     report(context, &later, "")?;
     let subject = Subject { platform, tree: &tree, config: &variant.config, tags: &[] };
@@ -182,7 +182,7 @@ fn plan_build(origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
     if !follows_host && !recipe.platforms.contains(&platform) {
         return Err(bad_input!("the engine runs {platform}; add that to `platforms` in {}", origin.name()));
     }
-    Ok((target, Needs::of_recipe(&recipe, version.as_ref())?))
+    Ok((target, Needs::of_recipe(&recipe, version.as_ref())))
 }
 
 fn no_kubernetes() -> anyhow::Error {

@@ -1,11 +1,14 @@
 //! The user's kind configuration, read once: it may come from a pipe, or be edited during the build.
 
+mod values;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
+use self::values::{Mistake, Values};
 use super::host::{CGROUP_V1_FLAG, finding};
 use super::tools::Tools;
 use crate::check::{self, Finding, KindConfig, Severity, Subject};
@@ -39,6 +42,7 @@ pub struct ClusterConfig {
     /// What the user calls it.
     source: String,
     document: Value,
+    values: Values,
     rules: KindConfig,
     copy: PathBuf,
     _removal: Cleanup,
@@ -52,7 +56,8 @@ impl ClusterConfig {
             path => (path, files::read_text(Path::new(path))),
         };
         let text = read.map_err(|error| bad_input!("{error:#}"))?;
-        let document = parse(&text).map_err(|error| bad_input!("{source} is not a kind configuration: {error}"))?;
+        let (document, values) =
+            parse(&text).map_err(|error| bad_input!("{source} is not a kind configuration: {error}"))?;
         let (copy, removal) = Cleanup::after(|| {
             let directory = tempfile::Builder::new().prefix("nodesmith-config-").tempdir()?;
             io::Result::Ok((directory.path().join("kind.yaml"), move || drop(directory)))
@@ -60,7 +65,7 @@ impl ClusterConfig {
         files::replace(&copy, text.as_bytes())?;
         let rules = KindConfig::read(&copy)
             .map_err(|error| bad_input!("{}", error.to_string().replace(&*copy.to_string_lossy(), source)))?;
-        Ok(Self { source: source.to_owned(), document, rules, copy, _removal: removal })
+        Ok(Self { source: source.to_owned(), document, values, rules, copy, _removal: removal })
     }
 
     /// A file with the text that was checked. kind resolves the paths in it against the working directory.
@@ -69,10 +74,7 @@ impl ClusterConfig {
     }
 
     pub fn name(&self) -> Option<String> {
-        match &self.document["name"] {
-            Value::Null => None,
-            name => Some(name.as_str().map_or_else(|| name.to_string(), str::to_owned)),
-        }
+        self.values.name.clone()
     }
 
     pub fn has_pod_network(&self) -> bool {
@@ -91,19 +93,23 @@ impl ClusterConfig {
         texts.any(|text| yaml::documents(text.as_str().unwrap_or_default()).is_ok_and(|all| all.iter().any(accepts)))
     }
 
-    /// What can be said without the image. A key that this kind is sure to refuse is an error.
+    /// What can be said without the image. A key or value that this kind is sure to refuse is an error.
     pub fn check(&self, tools: &Tools) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         let unknown = unknown_keys("", "", &self.document);
-        if tools.kind_is_known() && !unknown.is_empty() {
-            let lines = unknown.iter().map(|(key, fix)| format!("\n  {key}: {fix}"));
-            return Err(bad_input!("{} has keys that kind refuses:{}", self.source, lines.collect::<String>()));
+        let wrong = self.values.mistakes();
+        if tools.kind_is_known() && !(unknown.is_empty() && wrong.is_empty()) {
+            let lines = unknown.iter().chain(&wrong).map(|(key, fix)| format!("\n  {key}: {fix}"));
+            return Err(bad_input!("{} has entries that kind refuses:{}", self.source, lines.collect::<String>()));
         }
         let mut warn = |id, key: &str, cause: &str, fix: &str| {
             findings.push(finding(Severity::Warning, id, &format!("{key} in {}", self.source), cause, fix));
         };
         for (key, fix) in unknown {
             warn("unknown-key", &key, "no kind that nodesmith knows has this key", &fix);
+        }
+        for (key, fix) in wrong {
+            warn("unknown-value", &key, "no kind that nodesmith knows takes this value", &fix);
         }
         for (index, node) in items(&self.document["nodes"]).enumerate() {
             if let Some(image) = node["image"].as_str().filter(|image| !image.is_empty()) {
@@ -129,7 +135,7 @@ fn standard_input() -> Result<String> {
     text::decode(&files::read_document(io::stdin().lock())?)
 }
 
-fn parse(text: &str) -> Result<Value> {
+fn parse(text: &str) -> Result<(Value, Values)> {
     let document = yaml::documents(text)?.into_iter().next().unwrap_or(Value::Null);
     ensure!(document["kind"] == "Cluster", "it lacks `kind: Cluster`");
     ensure!(document["apiVersion"] == API_VERSION, "it lacks `apiVersion: {API_VERSION}`");
@@ -140,15 +146,14 @@ fn parse(text: &str) -> Result<Value> {
         bail!("`{role}` is no role of a node; {}", text::choose_from(role, &ROLES));
     }
     ensure!(roles.is_empty() || roles.contains(&control_plane), "no node has the role {control_plane}; add one");
-    Ok(document)
+    Ok((document, yaml::documents(text)?.into_iter().next().unwrap_or_default()))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// Each key's path, with the next step.
-fn unknown_keys(holder: &str, prefix: &str, table: &Value) -> Vec<(String, String)> {
+fn unknown_keys(holder: &str, prefix: &str, table: &Value) -> Vec<Mistake> {
     let Some((_, known)) = KEYS.iter().find(|(name, _)| *name == holder) else { return Vec::new() };
     let known: Vec<&str> = known.split(' ').collect();
     let mut unknown = Vec::new();

@@ -1,15 +1,12 @@
 //! Whether this host can run a cluster of a node. A finding is an error only where failure is certain.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
-use serde::Deserialize;
 
 use super::tools::{EngineInfo, Tools};
-use crate::check::{self, Finding, Release, Severity};
+use crate::check::{self, Finding, OldestKind, Release, Severity};
 use crate::image::engine::{PROVIDER_VARIABLE, PROVIDERS};
-use crate::places::KUBELET_DEFAULTS;
-use crate::recipe::{self, Recipe, Version};
+use crate::places::{BOOT_STEPS, KUBELET_DEFAULTS};
+use crate::recipe::{Recipe, Version};
 use crate::tree::Tree;
 use crate::{lock, text};
 
@@ -18,8 +15,6 @@ pub const CGROUP_V1_FLAG: &str = "fail-cgroupv1";
 const FIRST_TO_REFUSE_CGROUP_V1: Release = Release(1, 35, 0);
 /// kubeadm's own minimum, which kind does not let it check.
 const LEAST_MEMORY: u64 = 1700 << 20;
-/// Only a node that boots with our own scripts has this.
-const BOOT_STEPS: &str = "/usr/lib/nodesmith/boot.d";
 const DROP_INS: &str = "/etc/systemd/system/kubelet.service.d";
 const TO_CGROUP_V2: &str = "boot the host with systemd.unified_cgroup_hierarchy=1";
 
@@ -27,44 +22,10 @@ const TO_CGROUP_V2: &str = "boot the host with systemd.unified_cgroup_hierarchy=
 #[derive(Default)]
 pub struct Needs {
     kubernetes: Option<Release>,
-    /// A release of kind, and why an older one will not do.
-    oldest_kind: Option<(String, String)>,
+    oldest_kind: Option<&'static OldestKind>,
     private_cgroup_namespace: bool,
     /// Whether the kubelet is told to run on cgroup v1.
     pub accepts_cgroup_v1: bool,
-}
-
-/// An entry of `recipes/data/kind.toml`. The checks apply these to an image, and we to a recipe that is not built yet.
-#[derive(Deserialize)]
-struct OldestKind {
-    kind: String,
-    #[serde(default)]
-    when: BTreeMap<String, String>,
-    has: Option<String>,
-    reason: String,
-}
-
-fn oldest_kinds() -> Result<Vec<OldestKind>> {
-    #[derive(Deserialize)]
-    struct Table {
-        oldest: Vec<OldestKind>,
-    }
-    Ok(toml::from_str::<Table>(include_str!("../../recipes/data/kind.toml"))?.oldest)
-}
-
-impl OldestKind {
-    fn applies(&self, releases: &[(&str, Option<Release>)], has_our_boot: bool) -> bool {
-        let holds = |(component, range): (&String, &String)| {
-            let release = releases.iter().find(|(name, _)| name == component).and_then(|(_, release)| *release);
-            release.zip(first_of(range)).is_some_and(|(release, first)| release >= first)
-        };
-        self.when.iter().all(holds) && self.has.as_ref().is_none_or(|path| has_our_boot && path == BOOT_STEPS)
-    }
-}
-
-/// The start of a range that has no end.
-fn first_of(range: &str) -> Option<Release> {
-    range.strip_prefix(">=").filter(|first| !first.contains(' ')).and_then(Release::parse)
 }
 
 fn numbers(version: &Version) -> Release {
@@ -72,27 +33,23 @@ fn numbers(version: &Version) -> Release {
 }
 
 impl Needs {
-    /// What shows without a download. `locked` is the version that the lock holds for the recipe's.
-    pub fn of_recipe(recipe: &Recipe, locked: Option<&Version>) -> Result<Self> {
+    /// What shows without a download. `known` is the recipe's Kubernetes version, if it or its lock says.
+    pub fn of_recipe(recipe: &Recipe, known: Option<&Version>) -> Self {
         let requested = recipe.kubernetes.as_ref().and_then(|kubernetes| kubernetes.version.as_ref());
-        let kubernetes = match requested {
-            Some(recipe::Release::Exact(version)) => Some(numbers(version)),
-            Some(marker) => locked.map(numbers).or(marker.minor().map(|minor| Release(1, minor, 0))),
-            None => None,
-        };
+        let kubernetes = known.map(numbers).or_else(|| Some(Release(1, requested?.minor()?, 0)));
         let containerd = recipe.containerd.component.version.as_deref().and_then(Release::parse);
         let has_our_boot = recipe.base.image.is_none();
         let releases = [("kubernetes", kubernetes), ("containerd", containerd)];
-        let applying = oldest_kinds()?.into_iter().filter(|entry| entry.applies(&releases, has_our_boot));
+        let releases = releases.into_iter().filter_map(|(name, release)| Some((name, release?))).collect();
         let mut flags = recipe.kubernetes.iter().flat_map(|kubernetes| &kubernetes.kubelet_flags);
-        Ok(Self {
+        Self {
             kubernetes,
-            oldest_kind: applying.max_by_key(|entry| Release::parse(&entry.kind)).map(|it| (it.kind, it.reason)),
+            oldest_kind: check::kind_needed_for(&releases, |path| has_our_boot && path == BOOT_STEPS),
             private_cgroup_namespace: has_our_boot,
             // What such a file holds shows only in the image.
             accepts_cgroup_v1: flags.any(|flag| flag.contains(CGROUP_V1_FLAG))
                 || recipe.files.iter().any(|file| file.path == KUBELET_DEFAULTS || file.path.starts_with(DROP_INS)),
-        })
+        }
     }
 
     pub fn of_image(tree: &Tree) -> Result<Self> {
@@ -100,7 +57,7 @@ impl Needs {
         let mut with_flags = drop_ins.chain([KUBELET_DEFAULTS]).filter_map(|path| tree.read_text(path).ok()?);
         Ok(Self {
             kubernetes: lock::kubernetes_version(tree)?.as_ref().map(numbers),
-            oldest_kind: check::kind_needed(tree)?.map(|entry| (entry.kind.clone(), entry.reason.clone())),
+            oldest_kind: check::kind_needed(tree)?,
             private_cgroup_namespace: tree.exists(BOOT_STEPS),
             accepts_cgroup_v1: with_flags.any(|text| text.contains(CGROUP_V1_FLAG)),
         })
@@ -111,9 +68,9 @@ pub struct Host<'a>(pub &'a Tools);
 
 impl Host<'_> {
     /// Worst first.
-    pub fn check(&self, needs: &Needs) -> Result<Vec<Finding>> {
+    pub fn check(&self, needs: &Needs) -> Vec<Finding> {
         let Tools { engine, info, .. } = self.0;
-        let mut findings = Vec::from_iter(self.kind(needs)?);
+        let mut findings = Vec::from_iter(self.kind(needs));
         if !PROVIDERS.contains(&engine.program.as_str()) {
             let cause = format!("kind ignores the value `{}`, and would look for another engine", engine.program);
             let fix = text::choose_from(&engine.program, &PROVIDERS);
@@ -129,28 +86,29 @@ impl Host<'_> {
             )),
         }
         findings.sort();
-        Ok(findings)
+        findings
     }
 
-    fn kind(&self, needs: &Needs) -> Result<Option<Finding>> {
+    fn kind(&self, needs: &Needs) -> Option<Finding> {
         let path = format!("kind {}", self.0.kind_version);
         let old_kind = |severity, oldest: &str, reason: &str| {
             finding(severity, "old-kind", path.trim(), reason, &format!("use kind {oldest} or later"))
         };
         let Some(installed) = self.0.kind_release() else {
-            let unknown = |(oldest, _): &(String, _)| old_kind(Severity::Warning, oldest, "its version cannot be read");
-            return Ok(needs.oldest_kind.as_ref().map(unknown));
+            return needs
+                .oldest_kind
+                .map(|oldest| old_kind(Severity::Warning, &oldest.kind, "its version cannot be read"));
         };
-        let is_newer = |oldest: &str| Release::parse(oldest).is_some_and(|oldest| oldest > installed);
+        let is_newer = |oldest: &&OldestKind| Release::parse(&oldest.kind).is_some_and(|oldest| oldest > installed);
         // What Kubernetes itself asks for stops kubeadm. The rest spoils `kind load`, or depends on the engine's settings.
-        let of_kubernetes = oldest_kinds()?
-            .into_iter()
-            .filter(|entry| entry.applies(&[("kubernetes", needs.kubernetes)], false) && is_newer(&entry.kind));
-        if let Some(entry) = of_kubernetes.max_by_key(|entry| Release::parse(&entry.kind)) {
-            return Ok(Some(old_kind(Severity::Error, &entry.kind, &entry.reason)));
+        let kubernetes = needs.kubernetes.iter().map(|release| ("kubernetes", *release)).collect();
+        match check::kind_needed_for(&kubernetes, |_| false).filter(is_newer) {
+            Some(oldest) => Some(old_kind(Severity::Error, &oldest.kind, &oldest.reason)),
+            None => needs
+                .oldest_kind
+                .filter(is_newer)
+                .map(|oldest| old_kind(Severity::Warning, &oldest.kind, &oldest.reason)),
         }
-        let wanted = needs.oldest_kind.as_ref().filter(|(oldest, _)| is_newer(oldest));
-        Ok(wanted.map(|(oldest, reason)| old_kind(Severity::Warning, oldest, reason)))
     }
 
     fn machine(&self, info: &EngineInfo) -> Vec<Finding> {
@@ -226,17 +184,4 @@ impl Host<'_> {
 
 pub fn finding(severity: Severity, id: &str, path: &str, cause: &str, fix: &str) -> Finding {
     Finding { severity, id: id.into(), platform: None, path: path.into(), cause: cause.into(), fix: fix.into() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_limit_on_kind_can_be_applied_to_a_recipe() {
-        let newest = Some(Release(u32::MAX, 0, 0));
-        for entry in oldest_kinds().unwrap() {
-            assert!(entry.applies(&[("kubernetes", newest), ("containerd", newest)], true), "{}", entry.reason);
-        }
-    }
 }

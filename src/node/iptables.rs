@@ -4,14 +4,13 @@ use anyhow::Result;
 
 use super::overlay;
 use crate::lock::Description;
+use crate::places::{BOOT_STEPS, IPTABLES_BACKEND};
 use crate::tree::Tree;
 use crate::{debian, embedded};
 
 const WRAPPER: &str = "/usr/sbin/iptables-wrapper";
-const BACKEND: &str = "/etc/nodesmith/iptables-backend";
 /// Beside a pinned wrapper, ours tells the boot which backend suits the kernel. It runs the command of its own name.
 const BUILT_IN: &str = "/usr/lib/nodesmith/iptables";
-const BOOT_STEPS: &str = "/usr/lib/nodesmith/boot.d";
 
 pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
     let backend = description.iptables_backend.as_deref();
@@ -21,7 +20,7 @@ pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
     } else if description.base.image.is_none() {
         install_wrapper(tree, None)?;
     }
-    if backend.is_some() || (is_pinned && !tree.exists(BACKEND)) {
+    if backend.is_some() || (is_pinned && !tree.exists(IPTABLES_BACKEND)) {
         write_backend(tree, backend)?;
     }
     if description.all_components().contains_key("iptables") && has_our_entrypoint(tree) {
@@ -47,7 +46,7 @@ pub fn install_wrapper(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
 }
 
 fn write_backend(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
-    tree.write(BACKEND, format!("{}\n", backend.unwrap_or("auto")), 0o644)
+    tree.write(IPTABLES_BACKEND, format!("{}\n", backend.unwrap_or("auto")), 0o644)
 }
 
 fn select_wrapper(tree: &mut Tree) -> Result<()> {

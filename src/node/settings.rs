@@ -5,10 +5,12 @@ use anyhow::{Context, Result};
 use super::{containerd, iptables, overlay};
 use crate::digest::Digest;
 use crate::lock::Description;
-use crate::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
+use crate::places::{KUBEADM_SHIM, KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::recipe::model::Systemd;
 use crate::tree::{CONSTANT_TIME, Tree, path};
 use crate::{debian, embedded};
+
+const LOCAL_KUBEADM: &str = "/usr/local/bin/kubeadm";
 
 pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     if description.base.image.is_none() {
@@ -17,7 +19,9 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     }
     iptables::configure(tree, description)?;
     overlay::apply(tree, "first-boot")?;
-    if description.kubernetes().is_some() {
+    // A kubeadm that a base image has in that place is someone's choice.
+    let is_free = tree.entry(LOCAL_KUBEADM).is_none() || tree.resolve(LOCAL_KUBEADM).as_deref() == Some(KUBEADM_SHIM);
+    if description.kubernetes().is_some() && is_free {
         overlay::apply(tree, "kubeadm")?;
     }
     let is_foreign = description.base.image.is_some() && description.base.components.is_empty();

@@ -10,6 +10,14 @@ use crate::digest::Digest;
 use crate::image::check_tag;
 use crate::text;
 
+/// The templates of the tags that do not move: the recipe's, or else the default.
+pub fn templates(image: &super::model::Image, is_node: bool) -> Vec<String> {
+    match &image.tags {
+        Some(tags) if !(tags.is_empty() && image.moving_tags.is_empty()) => tags.clone(),
+        _ => vec![if is_node { "{kubernetes}" } else { "base" }.to_owned()],
+    }
+}
+
 /// Fills in a template for an image. A `+` becomes `_`, as in upstream's own tags.
 pub fn expand(template: &str, kubernetes: Option<&Version>, digest: &Digest) -> Result<String> {
     let (version, minor) = (kubernetes.map(Version::to_string), kubernetes.map(Version::minor_name));

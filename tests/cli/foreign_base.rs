@@ -66,6 +66,15 @@ fn a_backend_that_its_entry_point_would_ignore_is_reported() {
 }
 
 #[test]
+fn its_own_kubeadm_on_the_path_stays() {
+    let project =
+        Project::node("files = [{ path = '/usr/local/bin/kubeadm', content = \"#!/bin/sh\\n\", mode = '0755' }]");
+    publish_as_it_is(&project, project.build("").amd64());
+    write_recipe(&project, "");
+    assert_eq!(project.build("").amd64().text("/usr/local/bin/kubeadm"), "#!/bin/sh\n");
+}
+
+#[test]
 fn its_layers_are_reused_in_any_compression_and_family() {
     let (project, base) = on_a_foreign_base("files = [{ path = '/etc/motd', content = 'hello' }]");
     for (family, compress) in

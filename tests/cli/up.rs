@@ -107,6 +107,13 @@ fn a_bad_configuration_is_refused_before_any_download() {
         (format!("{HEADER}nodes: 3"), "kind.yaml is not a kind configuration"),
         (format!("{HEADER}nodes: [{{role: worker}}]"), "no node has the role control-plane"),
         (format!("{HEADER}nodes: [{{role: controlplane}}]"), "did you mean `control-plane`"),
+        (format!("{HEADER}networking: {{podSubnet: garbage}}"), "networking.podSubnet: write a subnet"),
+        (format!("{HEADER}networking: {{serviceSubnet: 'fd00::/112'}}"), "networking.serviceSubnet: give one subnet"),
+        (format!("{HEADER}networking: {{ipFamily: ipv7}}"), "networking.ipFamily: did you mean"),
+        (format!("{HEADER}networking: {{kubeProxyMode: x}}"), "networking.kubeProxyMode: "),
+        (format!("{HEADER}networking: {{apiServerPort: abc}}"), "line 3"),
+        (format!("{HEADER}nodes: [{{extraPortMappings: [{{hostPort: 99999}}]}}]"), "[0].hostPort: 99999 is no port"),
+        (format!("{HEADER}nodes: [{{extraMounts: [{{propagation: none}}]}}]"), "[0].propagation: did you mean `None`"),
         (format!("{HEADER}nodes: [{{extraMounts: [{{readonly: true}}]}}]"), "nodes[0].extraMounts[0].readonly: did"),
     ] {
         machine.write("kind.yaml", text);
@@ -114,6 +121,17 @@ fn a_bad_configuration_is_refused_before_any_download() {
     }
     machine.set("kind-version", "v0.99.0");
     machine.run("up -- --config kind.yaml").ok().says(&["warning: unknown-key"]);
+}
+
+#[test]
+fn values_that_kind_takes_pass_and_a_name_keeps_its_text() {
+    let machine = Machine::node("");
+    let networking = "networking: {ipFamily: dual, podSubnet: 'fd00::/56,10.1.0.0/16', apiServerPort: -1}";
+    let nodes = "nodes:\n- extraMounts:\n  extraPortMappings: [{containerPort: 53, protocol: udp}]";
+    for name in ["007", "1.30", "no"] {
+        machine.write("kind.yaml", format!("{HEADER}name: {name}\n{networking}\n{nodes}\n"));
+        assert_eq!(machine.run("up --json -- --config kind.yaml").ok().json()["name"], name);
+    }
 }
 
 #[test]

@@ -15,11 +15,7 @@ impl Expected {
     pub fn of(target: &Target) -> Option<Self> {
         let (Loaded { recipe, .. }, kubernetes) = target.peek().ok()?;
         let may_be_node = recipe.kubernetes.is_some() || recipe.base.image.is_some();
-        let fixed = recipe.image.tags.unwrap_or_default();
-        let mut templates = [fixed, recipe.image.moving_tags].concat();
-        if templates.is_empty() {
-            templates.push(if may_be_node { "{kubernetes}" } else { "base" }.to_owned());
-        }
+        let templates = [tags::templates(&recipe.image, may_be_node), recipe.image.moving_tags].concat();
         Some(Self { templates, kubernetes })
     }
 

@@ -15,7 +15,26 @@ use crate::store::{Fetcher, WrongChecksum};
 
 /// Whether each of the host's sources is Debian's, by its URL. A source is looked at only once it has failed to give a
 /// file, so that a locked build from a sound mirror reads no Release file.
-static IS_DEBIANS: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+static IS_DEBIANS: Mutex<BTreeMap<String, Verdict>> = Mutex::new(BTreeMap::new());
+
+#[derive(Default)]
+struct Verdict {
+    is_debians: Option<bool>,
+    /// How often the source gave no answer. One that is down for a moment is asked again, but not one that stays down.
+    silences: u8,
+}
+
+impl Verdict {
+    fn is_worth_asking(&self) -> bool {
+        self.is_debians.unwrap_or(self.silences < 3)
+    }
+
+    fn reach(&mut self, ask: impl FnOnce() -> Option<bool>) -> bool {
+        self.is_debians = self.is_debians.or_else(ask);
+        self.silences = self.silences.saturating_add(self.is_debians.is_none().into());
+        self.is_debians == Some(true)
+    }
+}
 
 pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
     let checksum = package.checksum.into();
@@ -29,7 +48,7 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
 
     let (mut failures, mut has_mirror) = (Vec::new(), false);
     for root in mirrors::live_roots(&settings.mirrors, &HOST, archive) {
-        if verdicts().get(&root.url) == Some(&false) {
+        if !verdicts().get(&root.url).is_none_or(Verdict::is_worth_asking) {
             continue;
         }
         let error = match get(&root) {
@@ -37,9 +56,8 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
             result => return result,
         };
         let is_mirror = match &root.kind {
-            Kind::Host(source) => *verdicts()
-                .entry(root.url.clone())
-                .or_insert_with(|| release::is_signed_by_debian(fetcher, &root, &source.suite)),
+            Kind::Host(source) => (verdicts().entry(root.url.clone()).or_default())
+                .reach(|| release::is_signed_by_debian(fetcher, &root, &source.suite)),
             _ => true,
         };
         if is_mirror && error.is::<WrongChecksum>() {
@@ -89,4 +107,25 @@ fn from_snapshot(times: &[String], get: impl Fn(&str) -> Result<Blob>) -> Result
         }
     }
     Err(first.unwrap_or_else(|| NotFound("the lock has no time for the snapshot service".to_owned()).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_is_dropped_for_another_signature_or_lasting_silence_but_not_for_one_failure() {
+        for (answers, is_kept) in [
+            (&[None][..], true),
+            (&[None, None, Some(true), None], true),
+            (&[None, None, None], false),
+            (&[Some(false)], false),
+        ] {
+            let mut verdict = Verdict::default();
+            for answer in answers {
+                verdict.reach(|| *answer);
+            }
+            assert_eq!(verdict.is_worth_asking(), is_kept, "{answers:?}");
+        }
+    }
 }

@@ -151,10 +151,12 @@ impl Release {
     }
 }
 
-/// Whether a suite at this root has a good signature by one of Debian's keys.
-pub fn is_signed_by_debian(fetcher: &Fetcher, root: &Root, suite: &str) -> bool {
-    let signed = root.politely(|| Signed::fetch(fetcher, &join(&root.url, &format!("dists/{suite}"))));
-    signed.and_then(|signed| signed.verify(&Keyring::debian()?, root.time())).is_ok()
+/// Whether a suite at this root has a good signature by one of Debian's keys. `None` if the server did not answer.
+pub fn is_signed_by_debian(fetcher: &Fetcher, root: &Root, suite: &str) -> Option<bool> {
+    match root.politely(|| Signed::fetch(fetcher, &join(&root.url, &format!("dists/{suite}")))) {
+        Ok(signed) => Some(Keyring::debian().and_then(|keyring| signed.verify(&keyring, root.time())).is_ok()),
+        Err(error) => error.is::<NotFound>().then_some(false),
+    }
 }
 
 /// Ends an error with the way around the snapshot service, if that would not answer.

@@ -13,6 +13,7 @@ sandbox() (
 )
 
 enter_sandbox() {
+  local directory
   SERVERS=()
   trap leave_sandbox EXIT
   trap 'exit 130' INT TERM
@@ -20,6 +21,8 @@ enter_sandbox() {
   export KUBECONFIG=$SCRATCH/kubeconfig DOCKER_CONFIG=$SCRATCH/docker-config DOCKER_HOST=unix://$SCRATCH/docker.sock
   export KIND_EXPERIMENTAL_PROVIDER=docker
   ip link set lo up
+  # Docker would adopt the containerd of one that the host runs, which cannot see these mounts.
+  for directory in /run/{containerd,docker}; do mkdir -p "$directory" && mount --types tmpfs tmpfs "$directory"; done
   # unshare has cut these mounts off from the host's; Docker wants them shared among themselves.
   mount --make-rshared /
 }

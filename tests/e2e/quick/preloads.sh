@@ -38,6 +38,10 @@ SCRIPT
     --volume "$WORK/hold-import:/usr/lib/nodesmith/boot.d/90-hold-import"
   require "the node boots before its import" within 120 has_booted node
   check "CRI answers before the import" within 60 cri_is_up node
+  if is_real crictl; then
+    docker cp --quiet "$E2E_PROGRAMS/crictl" node:/usr/local/bin/
+    check "so does crictl ps" prints ^CONTAINER docker exec node crictl ps
+  fi
 
   # As Cluster API's Docker provider does. With no route out, a pull is an error of preflight's.
   docker exec --interactive node kubeadm init phase preflight --config /dev/stdin &>preflight.log <<YAML &
