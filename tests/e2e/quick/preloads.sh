@@ -24,19 +24,20 @@ TOML
   require "a node with such preloads builds" nodesmith build --out image
 }
 
-is_waiting() { equal 2 "$(docker exec node pgrep --count -x -f 'flock [0-9]+')"; }
+imports_wait() { equal "$1" "$(docker exec node pgrep --count -x -f 'flock [0-9]+')"; }
 
 offline() {
   local preflight
   # A boot step that keeps the import from starting, as a slow disk would, until the test lets it go.
   cat >hold-import <<'SCRIPT'
 #!/bin/sh
-flock /run/nodesmith-import.lock sh -c 'until [ -e /run/go ]; do sleep 0.1; done' &
+setsid flock /run/nodesmith-import.lock sh -c 'until [ -e /run/go ]; do sleep 0.1; done' </dev/null >/dev/null 2>&1 &
 SCRIPT
   chmod +x hold-import
   start_node node "$(nodesmith --quiet publish oci:image --to "$REGISTRY/preloads" --tag test)" \
     --volume "$WORK/hold-import:/usr/lib/nodesmith/boot.d/90-hold-import"
   require "the node boots before its import" within 120 has_booted node
+  require "the import is held back" within 60 imports_wait 1
   check "CRI answers before the import" within 60 cri_is_up node
   if is_real crictl; then
     docker cp --quiet "$E2E_PROGRAMS/crictl" node:/usr/local/bin/
@@ -55,7 +56,7 @@ kind: ClusterConfiguration
 kubernetesVersion: $KUBERNETES
 YAML
   preflight=$!
-  check "kubeadm's preflight waits for the import" within 20 is_waiting
+  check "kubeadm's preflight waits for the import" within 20 imports_wait 2
   docker exec node touch /run/go
   wait $preflight && touch preflight.passed
   check "it then passes" sh -c 'cat preflight.log && test -e preflight.passed'
