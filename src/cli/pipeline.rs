@@ -84,7 +84,6 @@ fn pack(context: &Context, nodes: Vec<Node>, on_packed: &(dyn Fn(&Blob) + Sync))
     let facts = [
         ("nodesmith.builder-revision", Some(crate::image::layer::BUILDER_REVISION.to_string())),
         ("nodesmith.kubernetes", lock::kubernetes_version(&first.tree)?.map(|version| version.to_string())),
-        ("nodesmith.oldest-kind", check::oldest_kind(&first.tree)?),
     ];
     let mut annotations: Annotations =
         facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();

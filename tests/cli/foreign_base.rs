@@ -37,7 +37,7 @@ fn foreign(ours: &Image) -> PodImage {
     PodImage { arch: "amd64".into(), config, layers }
 }
 
-fn on_a_foreign_base(more: &str) -> (Project, PodImage) {
+pub fn on_a_foreign_base(more: &str) -> (Project, PodImage) {
     let project = Project::base("");
     let base = foreign(project.build("").amd64());
     pod_image::publish(&project.server, NAME, std::slice::from_ref(&base), Family::Docker, gzip);

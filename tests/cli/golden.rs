@@ -1,11 +1,14 @@
-//! The digest that one builder revision gives, on any machine and for good.
+//! The digests that one builder revision gives, on any machine and for good.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use crate::foreign_base::on_a_foreign_base;
+use crate::shipped::serve_addons;
+use crate::support::pod_image::{self, PodImage, SaveFormat};
 use crate::support::project::Project;
-use crate::support::{ACME_ROOT, noise, pod_image};
+use crate::support::{ACME_ROOT, files_below, noise, sha256, upstream};
 
 const RECIPE: &str = r#"
 platforms = ["linux/amd64", "linux/arm64"]
@@ -24,6 +27,27 @@ packages = ["dash"]
 entrypoint = ["/bin/sh"]
 "#;
 
+/// The settings that [`RECIPE`] leaves at their defaults, or that exclude its own.
+const OTHER_SETTINGS: &str = r#"
+image = { compression = "zstd", created = "2026-01-31" }
+kubernetes.kubelet-flags = ["--v=4"]
+fuse-snapshotter.version = "2.1.7"
+iptables = { source.path = "wrapper", backend = "nft" }
+network.manifest = "kindnet"
+storage.manifest = "local-path"
+base.packages = ["crun", "dbus", "scripted"]
+cni.plugins = ["bridge", "host-local", "loopback", "portmap", "ptp"]
+containerd.config.debug.level = "debug"
+containerd.runtimes.crun.binary = "/usr/bin/crun"
+systemd = { enable = ["acme"], mask = ["rpcbind.socket"] }
+remove = { packages = ["ethtool"], paths = ["/usr/sbin/iscsiadm"] }
+files = [
+  { path = "/etc/systemd/system/acme.service", content = "[Service]\nExecStart=/bin/sleep 1\n[Install]\nWantedBy=multi-user.target\n", mode = "0640" },
+  { path = "/opt/link", link = "/etc" },
+]
+preload = [{ archive = "saved.tar" }]
+"#;
+
 #[test]
 fn two_architectures_have_the_golden_digest() {
     let project = Project::node(RECIPE);
@@ -31,10 +55,44 @@ fn two_architectures_have_the_golden_digest() {
     // Half compressible, and several blocks long, so that a change in either compressor shows.
     project.write("large", noise(1, 3 << 20).iter().map(|byte| b'a' + byte % 16).collect::<Vec<_>>());
     pod_image::publish_program(&project.server, "images.test/pulled:1", "/pulled");
-    let found = project.build("").listing();
+    assert_golden(&project, "");
+}
 
+#[test]
+fn the_add_ons_and_the_other_settings_have_theirs() {
+    let project = Project::node(OTHER_SETTINGS);
+    serve_addons(&project);
+    upstream::fuse_snapshotter(&project.server, "2.1.7");
+    project.write_executable("wrapper", "#!/bin/sh\n");
+    project.write("saved.tar", PodImage::of_program("amd64", "/saved", "").saved("saved:1", SaveFormat::New));
+    assert_golden(&project, "-add-ons");
+}
+
+#[test]
+fn a_node_on_a_base_image_has_its_own() {
+    let settings = "image.media-types = 'docker'\nnetwork.manifest = 'none'\nstorage.manifest = 'none'";
+    let (project, _) = on_a_foreign_base(&format!("kubernetes.version = 'v1.35.4'\n{settings}"));
+    assert_golden(&project, "-base-image");
+}
+
+/// Every file below `base/` is in some golden image, so none can change without a new revision.
+#[test]
+fn the_golden_images_hold_every_file_of_the_node() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let goldens = files_below(&root.join("tests/cli/data")).into_iter().filter(|(name, _)| name.starts_with("golden-"));
+    let listings: String = goldens.map(|(_, bytes)| String::from_utf8(bytes).unwrap()).collect();
+    for (name, content) in files_below(&root.join("base")) {
+        // The builder reads the tables and fills in the manifests, each of which one of the images above uses.
+        let is_copied = !name.ends_with(".toml") && !name.starts_with("manifests/");
+        assert!(!is_copied || listings.contains(&sha256(&content)[..12]), "base/{name} is in no golden image");
+    }
+}
+
+#[track_caller]
+fn assert_golden(project: &Project, suffix: &str) {
+    let found = project.build("").listing();
     let revision = &project.lock().parse::<toml::Table>().unwrap()["builder-revision"];
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cli/data/golden-{revision}.txt"));
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cli/data/golden-{revision}{suffix}.txt"));
     if !path.exists() && std::env::var_os("BLESS").is_some() {
         fs::write(&path, &found).unwrap();
     }

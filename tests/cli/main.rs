@@ -17,6 +17,7 @@ mod kept_formats;
 mod lock;
 mod node;
 mod official;
+mod output;
 mod pin;
 mod preloads;
 mod publish;

@@ -2,7 +2,7 @@
 
 mod engines;
 mod host;
-mod machine;
+pub mod machine;
 mod preloads;
 
 use std::fs::{self, File};
