@@ -3,6 +3,7 @@
 mod check;
 mod cli;
 mod cluster;
+mod components;
 mod debian;
 mod digest;
 mod embedded;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::containerd_files::{self, Loaded, read, strings, version_of};
-use super::knowledge::{KIND, KNOWN_BAD};
+use super::knowledge::{CONTAINERD, KIND};
 use super::node::{Declared, Node};
 use super::units::is_made_at_run_time;
 use super::{Finding, Release, patch, versions};
@@ -66,7 +66,7 @@ pub fn reads_plugin(plugin: &str, version: i64, release: Option<Release>) -> boo
     match plugin {
         "cri" => version == 1,
         WHOLE_CRI => version <= 2,
-        _ => release.is_none_or(|release| KNOWN_BAD.containerd.split_cri_plugin.contains(release)),
+        _ => release.is_none_or(|release| CONTAINERD.split_cri_plugin.contains(release)),
     }
 }
 
@@ -84,7 +84,7 @@ impl Settings {
         }
         let mut document = Value::Null;
         documents.iter().for_each(|part| patch::merge(&mut document, part.clone()));
-        let are_apart = release.is_none_or(|release| KNOWN_BAD.containerd.migrates_each_file.contains(release));
+        let are_apart = release.is_none_or(|release| CONTAINERD.migrates_each_file.contains(release));
         let parts = if are_apart { documents } else { vec![document.clone()] };
         Ok(Ok(Self { document, parts, release, doubts: findings }))
     }
@@ -118,7 +118,7 @@ impl Settings {
     }
 
     fn sandbox_name(&self) -> Option<Finding> {
-        let release = self.release.filter(|release| KNOWN_BAD.containerd.literal_sandbox_name.contains(*release))?;
+        let release = self.release.filter(|release| CONTAINERD.literal_sandbox_name.contains(*release))?;
         let written = self.pause_image()?;
         let stored = stored_name(&written.parse().ok()?)?.to_string();
         let cause = format!("no pod starts: containerd {release} looks for {written}, but stores it as {stored}");
@@ -149,7 +149,7 @@ impl Settings {
                 )
             })
             .collect();
-        let exits = self.release.is_some_and(|release| KNOWN_BAD.containerd.no_short_plugin_names.contains(release));
+        let exits = self.release.is_some_and(|release| CONTAINERD.no_short_plugin_names.contains(release));
         for (part, version) in self.parts.iter().filter_map(|part| Some((part, version_of(part)?))) {
             let names = part.get("plugins").and_then(Value::as_object).into_iter().flat_map(|plugins| plugins.keys());
             for name in names.filter(|name| version > 1 && !name.contains('.')) {
@@ -166,19 +166,19 @@ impl Settings {
 
     fn snapshotter(&self) -> Option<Finding> {
         let name = self.text("/containerd/snapshotter", (CRI_IMAGES, "/snapshotter"))?;
-        let exists = KNOWN_BAD.containerd.snapshotters.iter().any(|built_in| built_in == name)
+        let exists = CONTAINERD.snapshotters.iter().any(|built_in| built_in == name)
             || self.document.get("proxy_plugins").is_some_and(|proxies| proxies.get(name).is_some());
         let cause =
             format!("CRI does not start, because the snapshotter `{name}` is neither built in nor among proxy_plugins");
         let finding = Finding::new("containerd-config", CONTAINERD_CONFIG, cause);
-        (!exists && !name.is_empty()).then(|| finding.warning_if(!KNOWN_BAD.containerd.is_surveyed(self.release)))
+        (!exists && !name.is_empty()).then(|| finding.warning_if(!CONTAINERD.is_surveyed(self.release)))
     }
 
     fn mirrors(&self) -> Option<Finding> {
         let registry = self.table(CRI_IMAGES, "/registry");
         registry.get("mirrors")?.as_object().filter(|mirrors| !mirrors.is_empty())?;
         let config_path = registry.get("config_path").and_then(Value::as_str);
-        let has_default = self.release.filter(|release| KNOWN_BAD.containerd.default_config_path.contains(*release));
+        let has_default = self.release.filter(|release| CONTAINERD.default_config_path.contains(*release));
         let reason = match (config_path, has_default) {
             (Some(path), _) if !path.is_empty() => "registry.config_path is set too".to_owned(),
             // Migrating a version 2 file puts the default back even over an empty value.
@@ -269,7 +269,7 @@ impl Handler<'_> {
             node.release("kubernetes").is_none_or(|release| KIND.systemd_cgroups.contains(release));
         if uses_runc && kubelet_uses_systemd && !uses_systemd {
             let cause = format!("the handler `{name}` uses the cgroupfs driver, but kind gives the kubelet systemd's");
-            let may_follow = node.is_base || KNOWN_BAD.containerd.tells_cgroup_driver.may_hold(&node.releases);
+            let may_follow = node.is_base || CONTAINERD.tells_cgroup_driver.may_hold(&node.releases);
             findings.push(Finding::new("cgroup-driver", CONTAINERD_CONFIG, cause).warning_if(may_follow));
         }
         Ok(findings)

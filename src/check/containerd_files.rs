@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::containerd::is_at_or_below;
-use super::knowledge::KNOWN_BAD;
+use super::knowledge::CONTAINERD;
 use super::units::is_made_at_run_time;
 use super::{Finding, Release};
 use crate::places::CONTAINERD_CONFIG;
@@ -93,7 +93,7 @@ fn expand(tree: &Tree, importer: &str, pattern: &str) -> Vec<String> {
 }
 
 fn unreadable(file: &str, version: i64, release: Option<Release>) -> Option<Finding> {
-    let known = &KNOWN_BAD.containerd;
+    let known = &CONTAINERD;
     let finding = |cause| Finding::new("containerd-config-version", file, cause);
     match (known.config_versions.get(&version.to_string()), release) {
         (Some(readers), Some(release)) if !readers.contains(release) => {
@@ -112,7 +112,7 @@ fn unreadable(file: &str, version: i64, release: Option<Release>) -> Option<Find
 }
 
 fn too_new(file: &str, version: i64, first: i64, release: Option<Release>) -> Option<Finding> {
-    let release = release.filter(|release| KNOWN_BAD.containerd.no_newer_imports.contains(*release))?;
+    let release = release.filter(|release| CONTAINERD.no_newer_imports.contains(*release))?;
     let cause = format!("containerd {release} exits on an import of version {version} into a file of version {first}");
     let fix = format!("write this file in version {first}, or use containerd 2.3.5 or later");
     (version > first).then(|| Finding::new("containerd-config-version", file, cause).with_fix(fix))

@@ -3,18 +3,29 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Severity;
 use super::release::{Range, Release};
+use crate::components;
 
 /// The release of each component in an image, where it is known.
 pub type Releases = BTreeMap<&'static str, Release>;
 
 pub static KIND: LazyLock<Kind> =
     LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap_or_default());
-pub static KNOWN_BAD: LazyLock<KnownBad> =
-    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/known-bad.toml")).unwrap_or_default());
+pub static CONTAINERD: LazyLock<Containerd> =
+    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/containerd.toml")).unwrap_or_default());
+
+/// Every component's releases, and pairs of releases, that are known to misbehave in a node.
+pub fn known_bad() -> Result<Vec<Bad>> {
+    let entries =
+        components::all().iter().flat_map(|component| component.known_bad.iter().map(|bad| (component.name, bad)));
+    entries
+        .map(|(name, bad)| bad.clone().try_into().with_context(|| format!("recipes/components/{name}.toml is faulty")))
+        .collect()
+}
 
 /// A range for each of some components.
 #[derive(Debug, Default, Deserialize)]
@@ -55,13 +66,6 @@ pub struct OldestKind {
     pub source: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct KnownBad {
-    pub bad: Vec<Bad>,
-    pub containerd: Containerd,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Bad {
@@ -98,15 +102,17 @@ impl Containerd {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::versions::COMPONENTS;
+    use crate::check::versions::stamped_components;
 
     #[test]
     fn the_data_parses_and_names_only_components_whose_version_is_read() {
         let kind: Kind = toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap();
-        let known: KnownBad = toml::from_str(include_str!("../../recipes/data/known-bad.toml")).unwrap();
-        let conditions = kind.oldest.iter().map(|entry| &entry.when).chain(known.bad.iter().map(|entry| &entry.when));
+        toml::from_str::<Containerd>(include_str!("../../recipes/data/containerd.toml")).unwrap();
+        components::validate().unwrap();
+        let known = known_bad().unwrap();
+        let conditions = kind.oldest.iter().map(|entry| &entry.when).chain(known.iter().map(|entry| &entry.when));
         for name in conditions.flat_map(|condition| condition.0.keys()) {
-            assert!(COMPONENTS.iter().any(|(component, _)| component == name), "{name}");
+            assert!(stamped_components().any(|(component, _)| component == name), "{name}");
         }
     }
 }

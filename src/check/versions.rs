@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::elf::Facts;
-use super::knowledge::{KNOWN_BAD, Releases};
+use super::knowledge::{self, Releases};
 use super::loader::find_on_default_path;
 use super::node::{Declared, Node, kind_version};
 use super::{Finding, Release};
@@ -14,13 +14,6 @@ use crate::recipe::{Version, tags};
 use crate::text;
 use crate::tree::Tree;
 
-/// Each component whose programs hold its version.
-pub const COMPONENTS: [(&str, &[&str]); 4] = [
-    ("kubernetes", &["kubelet", "kubeadm", "kubectl"]),
-    ("containerd", &["containerd", "ctr"]),
-    ("runc", &["runc"]),
-    ("crictl", &["crictl"]),
-];
 const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
 
 /// A program, and the releases that it says it is. Nearly always that is one, or none.
@@ -38,10 +31,16 @@ impl Stamped {
     }
 }
 
+/// Each component whose programs hold its version, with those programs.
+pub fn stamped_components() -> impl Iterator<Item = (&'static str, &'static [String])> {
+    let stamped = crate::components::all().iter().filter(|component| !component.stamped.is_empty());
+    stamped.map(|component| (component.name, &component.stamped[..]))
+}
+
 /// What each component is: by its program if that is clear, and else by what the image says.
 pub fn releases(tree: &Tree, declared: &Declared) -> Result<Releases> {
     let mut releases = Releases::new();
-    for (component, programs) in COMPONENTS {
+    for (component, programs) in stamped_components() {
         let stamped = programs.first().map(|program| Stamped::find(tree, program)).transpose()?.flatten();
         let stamp =
             stamped.filter(|program| program.releases.len() == 1).and_then(|program| program.releases.first().copied());
@@ -70,7 +69,7 @@ pub fn check(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
 
 fn against_claims(node: &Node) -> Result<Vec<Finding>> {
     let (mut findings, mut silent) = (Vec::new(), Vec::new());
-    for (component, programs) in COMPONENTS {
+    for (component, programs) in stamped_components() {
         let claims = claims(node.tree, &node.declared, component)?;
         for program in programs {
             let Some(Stamped { path, releases }) = Stamped::find(node.tree, program)? else { continue };
@@ -141,7 +140,7 @@ fn known_bad(node: &Node) -> Result<Vec<Finding>> {
     let given = flags_in(&node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default());
     // A flag goes at some point in its release's development.
     let is_unfinished = kind_version(node.tree)?.is_some_and(|it| it.contains("-alpha") || it.contains("-beta"));
-    let findings = KNOWN_BAD.bad.iter().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
+    let findings = knowledge::known_bad()?.into_iter().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
         let mut parts: Vec<String> =
             bad.when.0.keys().filter_map(|name| Some(format!("{name} {}", node.release(name)?))).collect();
         if !bad.kubelet_flags.is_empty() {

@@ -81,7 +81,7 @@ enum Outcome {
 pub fn run() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let terminal = Arc::new(Terminal::new(&global));
-    match dispatch(&command, &global, &terminal) {
+    match crate::components::validate().and_then(|()| dispatch(&command, &global, &terminal)) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Fault) => ExitCode::FAILURE,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,

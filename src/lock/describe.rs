@@ -8,7 +8,7 @@ use super::description::{self, Base, Component, Containerd, Content, Description
 use super::file::KubernetesPin;
 use super::pinner::{Pinner, Wanted};
 use super::preloads::{self, Needs};
-use super::upstream::{Defaults, UPSTREAM};
+use super::upstream::Defaults;
 use super::{host, kubernetes, manifests};
 use crate::debian::{self, Repository, Request};
 use crate::digest::Digest;
@@ -189,17 +189,17 @@ fn base(
 
 fn components(pinner: &mut Pinner, recipe: &Recipe) -> Result<BTreeMap<String, Component>> {
     let mut components = BTreeMap::new();
-    for (name, model::Component { version, checksum, source }) in recipe.components() {
-        let published = UPSTREAM.component(name)?;
+    for (published, model::Component { version, checksum, source }) in recipe.components() {
+        let name = published.name;
         let programs = sorted(recipe.cni.plugins.as_ref().filter(|_| name == "cni").unwrap_or(&published.programs));
         let (version, checksum) = (version.as_deref(), checksum.as_ref());
-        let source = match (source, version) {
+        let source = match (source, version.zip(published.url.as_ref())) {
             (Some(source), _) => {
                 let filter =
                     |file: &str| programs.iter().any(|program| program == path::name(file)) || file == "/LICENSE";
                 pinner.source(&Wanted { user: name, source, checksum, version, filter: &filter })?
             }
-            (None, Some(version)) => pinner.release(name, version, &published.url, checksum)?,
+            (None, Some((version, url))) => pinner.release(name, version, url, checksum)?,
             (None, None) => continue,
         };
         let version = match &source.input {

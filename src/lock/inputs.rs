@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::description::{Component, Description, Input, Origin, Source};
-use super::upstream::UPSTREAM;
 use crate::digest::Blob;
 use crate::image::{Image, Reference};
 use crate::platform::Platform;
@@ -70,8 +69,7 @@ impl Inputs<'_> {
 
     /// The files of a component's source.
     pub fn component_tree(&self, name: &str, component: &Component) -> Result<Tree> {
-        let skipped: Vec<&str> =
-            UPSTREAM.kubernetes.unused.iter().map(String::as_str).filter(|_| name == "kubernetes").collect();
+        let skipped: Vec<&str> = crate::components::get(name)?.unused.iter().map(String::as_str).collect();
         let lone_name = match component.programs.as_slice() {
             [only] => only,
             _ => name,
@@ -126,7 +124,7 @@ impl Inputs<'_> {
 
     /// Checks that every source of the user's own has what the description takes from it.
     pub fn validate(&self, description: &Description, recipe: &Recipe) -> Result<()> {
-        let has_source = |name: &str| match recipe.components().iter().find(|(known, _)| *known == name) {
+        let has_source = |name: &str| match recipe.components().find(|(known, _)| known.name == name) {
             Some((_, component)) => component.source.is_some() || (name == "cni" && recipe.cni.plugins.is_some()),
             None => recipe.kubernetes.as_ref().is_some_and(|kubernetes| kubernetes.source.is_some()),
         };

@@ -37,7 +37,7 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
             Some(upstream::read_marker(&inputs.fetcher.net, marker)?)
         }
     };
-    let (published, stated_text) = (UPSTREAM.component(NAME)?, stated.as_ref().map(Version::to_string));
+    let (published, stated_text) = (crate::components::get(NAME)?, stated.as_ref().map(Version::to_string));
     let checksum = wanted.checksum.as_ref();
     let source = match &wanted.source {
         Some(source) => {
@@ -46,7 +46,7 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
         }
         None => {
             let from_ci = stated.as_ref().is_some_and(|version| !version.build.is_empty());
-            let template = if from_ci { &UPSTREAM.kubernetes.ci_url } else { &published.url };
+            let template = published.url.as_ref().filter(|_| !from_ci).unwrap_or(&UPSTREAM.kubernetes.ci_url);
             pinner.release(NAME, stated_text.as_deref().unwrap_or_default(), template, checksum)?
         }
     };
@@ -102,7 +102,7 @@ fn is_of_release(file: &str) -> bool {
     let name = path::name(file);
     let image = UPSTREAM.images.get(name.trim_end_matches(".tar")).is_some_and(|image| image.packages.is_some());
     let program =
-        UPSTREAM.component(NAME).is_ok_and(|published| published.programs.iter().any(|program| program == name));
+        crate::components::get(NAME).is_ok_and(|published| published.programs.iter().any(|program| program == name));
     image
         || program
         || VERSION_FILES.iter().any(|version| *version == file || *version == name)

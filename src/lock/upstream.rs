@@ -14,29 +14,18 @@ use crate::image::{Reference, Repository, check_tag};
 use crate::net::{Net, redact};
 use crate::platform::Platform;
 use crate::recipe::Version;
-use crate::text;
 use crate::tree::path;
+use crate::{components, text};
 
 pub static UPSTREAM: LazyLock<Upstream> =
     LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/upstream.toml")).unwrap_or_default());
 
 #[derive(Default, Deserialize)]
 pub struct Upstream {
-    components: BTreeMap<String, Published>,
     pub kubernetes: KubernetesHosts,
     /// The images that kubeadm asks for, by short name.
     pub images: BTreeMap<String, KubeadmImage>,
     pub defaults: Defaults,
-}
-
-/// How a component is published, and what a node takes from it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Published {
-    pub url: String,
-    checksums: Vec<String>,
-    pub directory: String,
-    pub programs: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,7 +36,6 @@ pub struct KubernetesHosts {
     pub source_archive: String,
     source_file: String,
     pub kubeadm_constants: String,
-    pub unused: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -70,14 +58,6 @@ pub struct KubeadmTags {
     pub etcd: String,
     pub coredns: String,
     pub pause: String,
-}
-
-impl Upstream {
-    pub fn component(&self, name: &str) -> Result<&Published> {
-        self.components
-            .get(name)
-            .ok_or_else(|| anyhow!("this nodesmith does not know the component `{name}`; upgrade it"))
-    }
 }
 
 impl KubeadmTags {
@@ -151,7 +131,7 @@ pub fn published_checksum(net: &Net, name: &str, version: &str, platform: Platfo
     let (directory, file) = url.rsplit_once('/').context("the URL has no path")?;
     let values = [("url", Some(url)), ("directory", Some(directory)), ("version", Some(version))];
     let mut tried = Vec::new();
-    for template in &UPSTREAM.component(name)?.checksums {
+    for template in &components::get(name)?.checksums {
         let list_url = text::fill(template, &values)?;
         let list =
             fetch_text(net, &list_url).with_context(|| format!("cannot find the checksum of {name} {version}"))?;

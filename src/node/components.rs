@@ -2,42 +2,42 @@
 
 use anyhow::Result;
 
+use crate::components::{self, Layer, Licence};
 use crate::lock::description::{Component, Input};
-use crate::lock::upstream::UPSTREAM;
 use crate::lock::{Description, Inputs};
 use crate::tree::{Entry, File, Listing, Tree, path};
 use crate::{embedded, parallel};
 
 const LICENSES: &str = "/LICENSES";
 
-/// The files that each component adds, by its name.
-pub fn open<'a>(inputs: Inputs, description: &'a Description) -> Result<Vec<(&'a str, Listing)>> {
+/// The files that each component adds, with their layer.
+pub fn open(inputs: Inputs, description: &Description) -> Result<Vec<(Layer, Listing)>> {
     let components: Vec<(&String, &Component)> = description.components.iter().collect();
     parallel::map(&components, |&(name, component)| {
         let tree = inputs.component_tree(name, component)?;
-        let directory = &UPSTREAM.component(name)?.directory;
+        let known = components::get(name)?;
         let programs = inputs.programs(name, component, &tree)?;
         let mut files: Listing = programs
             .into_iter()
-            .map(|(program, file)| (path::join(directory, program), Entry::file(file, 0o755)))
+            .map(|(program, file)| (path::join(&known.directory, program), Entry::file(file, 0o755)))
             .collect();
-        let licenses = licenses(name, component, &tree)?.into_iter();
+        let licenses = licenses(name, component, known.licence, &tree)?.into_iter();
         files.extend(
             licenses.map(|(within, file)| {
                 (format!("{LICENSES}/{name}/{within}"), Entry::file(File::data(file.blob), 0o644))
             }),
         );
-        Ok((name.as_str(), files))
+        Ok((known.layer, files))
     })
 }
 
-pub fn install(tree: &mut Tree, components: &[(&str, Listing)], wanted: impl Fn(&str) -> bool) -> Result<()> {
-    let mut files = components.iter().filter(|(name, _)| wanted(name)).flat_map(|(_, files)| files);
+pub fn install(tree: &mut Tree, components: &[(Layer, Listing)], wanted: Layer) -> Result<()> {
+    let mut files = components.iter().filter(|(layer, _)| *layer == wanted).flat_map(|(_, files)| files);
     files.try_for_each(|(path, entry)| tree.insert(path, entry.clone()))
 }
 
 /// The licence files in a component's source, by their path below the component's own directory.
-fn licenses(name: &str, component: &Component, tree: &Tree) -> Result<Vec<(String, File)>> {
+fn licenses(name: &str, component: &Component, licence: Option<Licence>, tree: &Tree) -> Result<Vec<(String, File)>> {
     let within = |file: &str| match &component.source.input {
         Input::Image(_) => file.strip_prefix(&format!("{LICENSES}/{name}/")).map(str::to_owned),
         Input::Deb(package) => {
@@ -53,8 +53,8 @@ fn licenses(name: &str, component: &Component, tree: &Tree) -> Result<Vec<(Strin
     };
     let mut found: Vec<(String, File)> =
         tree.iter().filter_map(|(path, entry)| Some((within(path)?, *entry.as_file()?))).collect();
-    // Most of upstream's archives hold none. Nothing is known about a wrapper of the user's own.
-    if found.is_empty() && name != "iptables" {
+    // Most of upstream's archives hold none.
+    if let (true, Some(Licence::Apache2)) = (found.is_empty(), licence) {
         found.push(("LICENSE".to_owned(), File::from_stream(tree.store(), embedded::APACHE_LICENSE.as_bytes())?));
     }
     Ok(found)

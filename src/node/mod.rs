@@ -11,6 +11,7 @@ mod settings;
 use anyhow::Result;
 
 pub use self::pack::{PackedLayer, index, pack};
+use crate::components::Layer;
 use crate::debian::{self, Deb, Package};
 use crate::image::spec::{Config, Container};
 use crate::image::{Image, Variant};
@@ -104,11 +105,11 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
         stack.cut("packages")?;
     }
     // From the least to the most often changed, since an engine reuses a layer only if all below it are the same too.
-    components::install(&mut stack.tree, &components, |name| !matches!(name, "kubernetes" | "iptables"))?;
+    components::install(&mut stack.tree, &components, Layer::Runtime)?;
     stack.cut("runtime")?;
     preloads::install(&mut stack.tree, &images, Role::System)?;
     stack.cut("system images")?;
-    components::install(&mut stack.tree, &components, |name| name == "kubernetes")?;
+    components::install(&mut stack.tree, &components, Layer::Kubernetes)?;
     stack.cut("kubernetes")?;
     preloads::install(&mut stack.tree, &images, Role::Kubernetes)?;
     stack.cut("kubernetes images")?;
@@ -121,7 +122,7 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     if !debs.is_empty() {
         debian::configure(&mut stack.tree, &debs, &description.base.repositories)?;
     }
-    components::install(&mut stack.tree, &components, |name| name == "iptables")?;
+    components::install(&mut stack.tree, &components, Layer::Configuration)?;
     settings::apply(&mut stack.tree, description)?;
     stack.remove_unwanted();
     files.put_in(&mut stack.tree)?;

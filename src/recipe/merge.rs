@@ -2,13 +2,12 @@
 
 use toml::{Table, Value};
 
+use crate::components;
 use crate::image::Reference;
-
-const COMPONENTS: [&str; 7] = ["kubernetes", "containerd", "runc", "cni", "crictl", "fuse-snapshotter", "iptables"];
 
 /// Lays a recipe over its parent. Both are as `parse` returns them.
 pub fn extend(mut parent: Table, mut child: Table) -> Table {
-    for name in COMPONENTS {
+    for name in components::all().iter().map(|known| known.name) {
         if let (Some(Value::Table(old)), Some(Value::Table(new))) = (parent.get_mut(name), child.get(name)) {
             drop_outdated(old, new);
         }

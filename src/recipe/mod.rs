@@ -1,6 +1,7 @@
 //! Recipes: parsed, extended and validated.
 
 mod built_in;
+mod components;
 mod format;
 #[cfg(test)]
 mod fuzz;
@@ -23,7 +24,6 @@ use self::format::Surroundings;
 pub use self::format::{NETWORK_MANIFESTS, STORAGE_MANIFESTS};
 pub use self::merge::merge_tables;
 use self::mistakes::Document;
-use self::model::Component;
 pub use self::model::Recipe;
 use self::parse::Places;
 pub use self::version::{Release, Version};
@@ -53,20 +53,6 @@ pub struct Options<'a> {
     /// Used in place of the built-in recipe of the same name.
     pub frozen: Option<&'a Inherited>,
     pub rule_ids: &'a [&'a str],
-}
-
-impl Recipe {
-    /// Every component but Kubernetes, whose version has more forms.
-    pub fn components(&self) -> [(&'static str, &Component); 6] {
-        [
-            ("containerd", &self.containerd.component),
-            ("runc", &self.runc),
-            ("cni", &self.cni.component),
-            ("crictl", &self.crictl),
-            ("fuse-snapshotter", &self.fuse_snapshotter),
-            ("iptables", &self.iptables.component),
-        ]
-    }
 }
 
 pub fn schema() -> serde_json::Value {

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Release;
+use super::components::OtherComponents;
 use super::format::{self as text, Map, OrFalse};
 use crate::digest::Checksum;
 use crate::image::spec::MediaTypes;
@@ -16,8 +17,8 @@ use crate::platform::Platform;
 
 /// How nodesmith builds a Kubernetes node image.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-#[schemars(title = "nodesmith recipe")]
+#[serde(default, rename_all = "kebab-case")]
+#[schemars(title = "nodesmith recipe", deny_unknown_fields)]
 pub struct Recipe {
     /// The version of the recipe format.
     #[schemars(range(min = 1, max = 1))]
@@ -33,13 +34,10 @@ pub struct Recipe {
     /// Without this table, the recipe builds a base image.
     pub kubernetes: Option<Kubernetes>,
     pub containerd: Containerd,
-    pub runc: Component,
     pub cni: Cni,
-    #[schemars(with = "OrFalse<Component>")]
-    pub crictl: Component,
-    #[schemars(with = "OrFalse<Component>")]
-    pub fuse_snapshotter: Component,
     pub iptables: Iptables,
+    #[serde(flatten)]
+    pub other_components: OtherComponents,
     pub network: Network,
     pub storage: Storage,
     /// Files and directories to add. They replace whatever else is at their path.

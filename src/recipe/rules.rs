@@ -72,15 +72,14 @@ pub fn of_whole(recipe: &Recipe) -> Vec<(&'static str, String)> {
     if from_debian && !matches!(recipe.base.debian, Some(Debian::Suite(_))) && recipe.base.repositories.is_empty() {
         mistakes.push(("base", format!("the recipe has no base; set `base.debian` or `base.image`, {extend}")));
     }
-    for (name, component) in recipe.components() {
-        let needed = matches!(name, "containerd" | "runc" | "cni") && from_debian;
+    for (known, component) in recipe.components() {
+        let (name, needed) = (known.name, known.required && from_debian);
         let half_given = component.checksum.is_some() || (name == "cni" && recipe.cni.plugins.is_some());
         match component {
             Component { source: Some(_), .. } => {}
-            Component { version: None, checksum: None, .. } if name == "iptables" => {}
-            _ if name == "iptables" => {
-                mistakes.push((name, "upstream publishes no iptables wrapper; give it a `source`".to_owned()))
-            }
+            Component { version: None, checksum: None, .. } if known.url.is_none() && !needed => {}
+            _ if known.url.is_none() => mistakes
+                .push((name, format!("upstream publishes no {}; give it a `source`", text::list(&known.programs)))),
             Component { version: None, .. } if needed || half_given => {
                 mistakes.push((name, format!("`{name}` needs a `version` or a `source`; give it one, {extend}")));
             }

@@ -15,14 +15,10 @@ const DOCUMENT: &str = "SPDXRef-DOCUMENT";
 const IMAGE: &str = "SPDXRef-image";
 const UNKNOWN: &str = "NOASSERTION";
 
-/// The Go modules under which vulnerability databases know the components.
-const MODULES: &str = include_str!("modules.toml");
-
 pub fn render(variant: &Variant, inventory: &Inventory) -> Result<String> {
     let digest = variant.descriptor.digest;
-    let modules: toml::Table = MODULES.parse()?;
     let mut contents = Vec::new();
-    contents.extend(inventory.components.iter().map(|it| component(it, &modules, inventory)));
+    contents.extend(inventory.components.iter().map(|it| component(it, inventory)));
     contents.extend(inventory.preloads.iter().map(preload));
     contents.extend(inventory.packages.iter().map(|it| package(it, inventory)));
 
@@ -89,9 +85,10 @@ impl Element<'_> {
     }
 }
 
-fn component(component: &Component, modules: &toml::Table, inventory: &Inventory) -> Value {
+fn component(component: &Component, inventory: &Inventory) -> Value {
     let (name, version) = (&component.name, component.version.clone());
-    let purl = match (&component.package, modules.get(name).and_then(toml::Value::as_str), &version) {
+    let module = crate::components::get(name).ok().and_then(|known| known.go_module.as_ref());
+    let purl = match (&component.package, module, &version) {
         // A distribution's build has that distribution's fixes.
         (Some(package), ..) => debian_purl(package, inventory),
         (None, Some(module), Some(version)) => {

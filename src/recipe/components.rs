@@ -1,0 +1,59 @@
+//! A recipe has a table for each file in `recipes/components/`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+
+use super::format::OrFalse;
+use super::model::{Component, Recipe};
+use crate::components;
+
+/// These have further keys, and so a field of their own in [`Recipe`].
+const WITH_OWN_KEYS: [&str; 4] = ["cni", "containerd", "iptables", "kubernetes"];
+
+/// The components that have only a version, a checksum and a source.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Component>")]
+pub struct OtherComponents(BTreeMap<String, Component>);
+
+impl TryFrom<BTreeMap<String, Component>> for OtherComponents {
+    type Error = anyhow::Error;
+
+    /// What a lock has inherited has not met the schema, and may come from a later nodesmith.
+    fn try_from(tables: BTreeMap<String, Component>) -> anyhow::Result<Self> {
+        tables.keys().try_for_each(|name| components::get(name).map(drop))?;
+        Ok(Self(tables))
+    }
+}
+
+impl JsonSchema for OtherComponents {
+    fn schema_name() -> Cow<'static, str> {
+        "OtherComponents".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let others = components::all().iter().filter(|known| !WITH_OWN_KEYS.contains(&known.name));
+        let table = |known: &components::Component| match known.required {
+            true => (known.name, generator.subschema_for::<Component>()),
+            false => (known.name, generator.subschema_for::<OrFalse<Component>>()),
+        };
+        let properties: BTreeMap<_, _> = others.map(table).collect();
+        json_schema!({ "type": "object", "properties": properties })
+    }
+}
+
+impl Recipe {
+    /// What the recipe says of every component but Kubernetes, whose version has more forms.
+    pub fn components(&self) -> impl Iterator<Item = (&'static components::Component, &Component)> {
+        static NOTHING: Component = Component { version: None, checksum: None, source: None };
+        components::all().iter().filter_map(|known| match known.name {
+            "kubernetes" => None,
+            "cni" => Some((known, &self.cni.component)),
+            "containerd" => Some((known, &self.containerd.component)),
+            "iptables" => Some((known, &self.iptables.component)),
+            name => Some((known, self.other_components.0.get(name).unwrap_or(&NOTHING))),
+        })
+    }
+}
