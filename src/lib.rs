@@ -8,6 +8,7 @@ mod debian;
 mod digest;
 mod embedded;
 mod error;
+mod facts;
 mod files;
 #[cfg(test)]
 mod fuzz;

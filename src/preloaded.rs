@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::image::{Image, Reference, layout};
+use crate::image::Reference;
 use crate::tree::{Tree, path};
 
 pub const DIRECTORY: &str = "/usr/share/nodesmith/preload";
@@ -20,9 +20,4 @@ pub fn directories(tree: &Tree) -> Result<Vec<(String, Vec<Reference>)>> {
 
 pub fn names(tree: &Tree) -> Result<Vec<Reference>> {
     Ok(directories(tree)?.into_iter().flat_map(|(_, names)| names).collect())
-}
-
-pub fn images(tree: &Tree) -> Result<Vec<Image>> {
-    let layouts = directories(tree)?.into_iter().map(|(directory, _)| layout::read_from_tree(tree, &directory));
-    Ok(layouts.collect::<Result<Vec<_>>>()?.concat())
 }

@@ -5,10 +5,11 @@ use serde_json::Value;
 
 use super::containerd_files::{self, Loaded, read, strings, version_of};
 use super::knowledge::{CONTAINERD, KIND};
-use super::node::{Declared, Node};
+use super::node::Node;
 use super::units::is_made_at_run_time;
-use super::{Finding, Release, patch, versions};
+use super::{Finding, patch};
 use crate::debian;
+use crate::facts::Release;
 use crate::image::Reference;
 use crate::places::CONTAINERD_CONFIG;
 use crate::tree::{Tree, path};
@@ -55,10 +56,9 @@ pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<
 }
 
 /// `None` if containerd could not read them, which [`check`] reports.
-pub fn settings(tree: &Tree, declared: &Declared) -> Result<Option<Settings>> {
-    let release = versions::releases(tree, declared)?.get("containerd").copied();
-    let Ok(document) = read(tree, CONTAINERD_CONFIG)? else { return Ok(None) };
-    Ok(Settings::load(tree, document, release, &[])?.ok())
+pub fn settings(node: &Node) -> Result<Option<Settings>> {
+    let Ok(document) = read(node.tree, CONTAINERD_CONFIG)? else { return Ok(None) };
+    Ok(Settings::load(node.tree, document, node.release("containerd"), &[])?.ok())
 }
 
 /// Whether containerd reads the settings of a CRI plugin from a file of this version.

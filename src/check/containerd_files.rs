@@ -6,10 +6,11 @@ use std::collections::{BTreeSet, VecDeque};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::Finding;
 use super::containerd::is_at_or_below;
 use super::knowledge::CONTAINERD;
 use super::units::is_made_at_run_time;
-use super::{Finding, Release};
+use crate::facts::Release;
 use crate::places::CONTAINERD_CONFIG;
 use crate::tree::{Tree, path};
 

@@ -1,5 +1,5 @@
-use super::elf::Facts;
 use super::{KindConfig, Subject, run_with};
+use crate::facts::Elf;
 use crate::fuzz;
 use crate::image::spec::Config;
 use crate::places::CONTAINERD_CONFIG;
@@ -75,7 +75,7 @@ fn program() -> Vec<u8> {
 #[ignore = "make fuzz"]
 fn fuzz_elf() {
     let (_directory, store) = Store::temporary();
-    let facts = |bytes: &[u8]| Facts::of(&store, &store.put(bytes).unwrap());
+    let facts = |bytes: &[u8]| Elf::of(&store, &store.put(bytes).unwrap());
     let whole = facts(&program()).unwrap();
     assert_eq!([whole.stamps.len(), whole.needed_versions.len(), whole.defined_versions.len()], [1; 3], "{whole:?}");
     fuzz::bytes(&[program()], |bytes| facts(bytes).is_ok_and(|facts| facts.defect.is_none()));

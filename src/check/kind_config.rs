@@ -147,7 +147,7 @@ impl KindConfig {
                 };
                 let cause = format!("the host's {host_path} is mounted on {container_path}, so {effect}");
                 // In a mounted directory containerd may still make its socket, but our entrypoint refuses to try.
-                let stops = target == SOCKET || (image.has_our_base() && target == path::parent(SOCKET));
+                let stops = target == SOCKET || (image.facts.has_our_base && target == path::parent(SOCKET));
                 findings
                     .push(Finding::new(id, self.at(&format!("nodes[{index}].extraMounts")), cause).warning_if(!stops));
             }
@@ -181,7 +181,7 @@ impl KindConfig {
             anyhow::Ok(settings.ok().and_then(|settings| settings.pause_image()))
         };
         if let Some(name) = pause(patched)?.filter(|name| pause(original).is_ok_and(|old| old.as_ref() != Some(name))) {
-            after.extend(preloads::missing(node.tree, vec![Need::pause(name)])?);
+            after.extend(preloads::missing(node, vec![Need::pause(name)]));
         }
         for finding in after.into_iter().filter(|finding| !before.contains(finding)) {
             let cause = if finding.path == CONTAINERD_CONFIG {

@@ -7,11 +7,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Severity;
-use super::release::{Range, Release};
 use crate::components;
-
-/// The release of each component in an image, where it is known.
-pub type Releases = BTreeMap<&'static str, Release>;
+use crate::facts::{Range, Release, Releases};
 
 pub static KIND: LazyLock<Kind> =
     LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap_or_default());
@@ -60,8 +57,9 @@ pub struct OldestKind {
     pub kind: String,
     #[serde(default, skip_serializing)]
     pub(super) when: Condition,
-    #[serde(skip_serializing)]
-    pub(super) has: Option<String>,
+    /// Whether it concerns only nodes that boot through our entry point.
+    #[serde(default, rename = "our-base", skip_serializing)]
+    pub(super) our_base: bool,
     pub reason: String,
     pub source: String,
 }
@@ -102,7 +100,6 @@ impl Containerd {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::versions::stamped_components;
 
     #[test]
     fn the_data_parses_and_names_only_components_whose_version_is_read() {
@@ -112,7 +109,7 @@ mod tests {
         let known = known_bad().unwrap();
         let conditions = kind.oldest.iter().map(|entry| &entry.when).chain(known.iter().map(|entry| &entry.when));
         for name in conditions.flat_map(|condition| condition.0.keys()) {
-            assert!(stamped_components().any(|(component, _)| component == name), "{name}");
+            assert!(!components::get(name).unwrap().stamped.is_empty(), "{name}");
         }
     }
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 
 use super::Finding;
-use super::elf::Facts;
 use crate::digest::Blob;
-use crate::places::{KUBEADM_SHIM, SEARCH_PATH};
+use crate::facts::{Elf, find_in};
+use crate::places::SEARCH_PATH;
 use crate::platform::Platform;
 use crate::tree::{File, Tree, path};
 use crate::{debian, text};
@@ -26,7 +26,7 @@ pub struct Loader<'a> {
     program_directories: Vec<String>,
     library_directories: Vec<String>,
     /// Nearly every program needs the same few libraries.
-    facts: Mutex<BTreeMap<Blob, Arc<Facts>>>,
+    facts: Mutex<BTreeMap<Blob, Arc<Elf>>>,
 }
 
 impl<'a> Loader<'a> {
@@ -65,12 +65,12 @@ impl<'a> Loader<'a> {
         self.program_directories.iter().chain(&self.library_directories).map(String::as_str)
     }
 
-    pub fn facts(&self, file: &File) -> Result<Arc<Facts>> {
+    pub fn facts(&self, file: &File) -> Result<Arc<Elf>> {
         let known = || self.facts.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(facts) = known().get(&file.blob) {
             return Ok(Arc::clone(facts));
         }
-        let facts = Arc::new(Facts::of(self.tree.store(), &file.blob)?);
+        let facts = Arc::new(Elf::of(self.tree.store(), &file.blob)?);
         known().insert(file.blob, Arc::clone(&facts));
         Ok(facts)
     }
@@ -177,20 +177,6 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Finds a program as systemd would.
-pub fn find_on_default_path(tree: &Tree, name: &str) -> Option<String> {
-    find_in(tree, SEARCH_PATH.split(':'), name)
-}
-
-fn find_in<'a>(tree: &Tree, directories: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
-    // The shim only hands over to the real program, which is the one to check.
-    let is_program =
-        |candidate: &String| tree.file(candidate).is_some() && tree.resolve(candidate).as_deref() != Some(KUBEADM_SHIM);
-    let files = directories.map(|directory| path::join(directory, name)).filter(is_program);
-    // A search passes over a file that is not executable, which is worth naming only if there is no other.
-    files.min_by_key(|file| tree.follow(file).is_none_or(|entry| entry.mode & 0o111 == 0))
-}
-
 pub fn wrong_architecture(path: &str, machine: u16, platform: Platform) -> Finding {
     let found =
         Platform::of_elf_machine(machine).map_or(format!("ELF machine {machine}"), |other| other.arch().to_owned());
@@ -213,7 +199,7 @@ fn is_part_of_musl(interpreter: &str, library: &str) -> bool {
     is_musl(interpreter) && ["libc", "libdl", "libm", "libpthread", "librt", "libutil"].contains(&stem)
 }
 
-fn missing_versions(program: &str, needs: &Facts, loaded: &BTreeMap<String, Arc<Facts>>) -> Vec<Finding> {
+fn missing_versions(program: &str, needs: &Elf, loaded: &BTreeMap<String, Arc<Elf>>) -> Vec<Finding> {
     let missing = |(name, needed): (&String, &BTreeSet<String>)| {
         // The loader accepts a library that has no versions at all.
         let defined =

@@ -65,7 +65,7 @@ fn cni_plugins(node: &Node) -> Result<Vec<Finding>> {
     if !has_known_network(node.tree)? {
         return Ok(Vec::new());
     }
-    let settings = containerd::settings(node.tree, &node.declared)?;
+    let settings = containerd::settings(node)?;
     let mut plugins = ["host-local", "portmap", "ptp"].map(|plugin| (plugin, "the pod network uses it")).to_vec();
     if !settings.as_ref().is_some_and(Settings::has_internal_loopback) {
         plugins.push(("loopback", "containerd runs it for every pod"));

@@ -2,7 +2,6 @@
 
 mod containerd;
 mod containerd_files;
-mod elf;
 mod finding;
 #[cfg(test)]
 mod fuzz;
@@ -20,7 +19,6 @@ mod preload_files;
 mod preloads;
 mod programs;
 pub mod rebuild;
-mod release;
 mod units;
 mod versions;
 
@@ -33,7 +31,7 @@ pub use self::integrity::{Opened, open_platforms};
 pub use self::kind_config::KindConfig;
 pub use self::knowledge::OldestKind;
 use self::node::Node;
-pub use self::release::Release;
+use crate::facts::{Facts, Release, Releases};
 use crate::image::spec::Config;
 use crate::platform::Platform;
 use crate::tree::Tree;
@@ -68,7 +66,7 @@ pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -
     let (of_files, of_preloads) =
         parallel::join(|| check_files(&node, subject.tags, cluster), || preloads::check(&node))?;
     findings.extend(of_files.into_iter().chain(of_preloads));
-    findings.retain(|finding| strict || !node.declared.allow.contains(&finding.id));
+    findings.retain(|finding| strict || !node.facts.allows(&finding.id));
     findings.iter_mut().for_each(|finding| finding.platform = Some(subject.platform));
     findings.sort();
     // Several rules may meet one fault, and only some of them know that it stops the node.
@@ -92,17 +90,12 @@ fn check_files(node: &Node, tags: &[String], cluster: Option<&KindConfig>) -> Re
 }
 
 /// The oldest release of kind that works with an image, if anything in it sets a limit.
-pub fn oldest_kind(tree: &Tree) -> Result<Option<String>> {
-    Ok(kind_needed(tree)?.map(|oldest| oldest.kind.clone()))
+pub fn kind_needed(facts: &Facts) -> Option<&'static OldestKind> {
+    kind_needed_for(&facts.releases(), facts.has_our_base)
 }
 
-/// Like [`oldest_kind`], with the reason.
-pub fn kind_needed(tree: &Tree) -> Result<Option<&'static OldestKind>> {
-    Ok(kind_needed_for(&versions::releases(tree, &node::Declared::read(tree)?)?, |path| tree.exists(path)))
-}
-
-/// For an image that is not built yet. `has` says whether it is going to hold a path.
-pub fn kind_needed_for(releases: &knowledge::Releases, has: impl Fn(&str) -> bool) -> Option<&'static OldestKind> {
-    let applies = |entry: &&OldestKind| entry.when.holds(releases) && entry.has.as_deref().is_none_or(&has);
+/// The same, for an image that is not built yet.
+pub fn kind_needed_for(releases: &Releases, has_our_base: bool) -> Option<&'static OldestKind> {
+    let applies = |entry: &&OldestKind| entry.when.holds(releases) && (has_our_base || !entry.our_base);
     knowledge::KIND.oldest.iter().filter(applies).max_by_key(|entry| Release::parse(&entry.kind))
 }

@@ -47,7 +47,7 @@ pub fn needs(node: &Node) -> Result<(Vec<Need>, Vec<Finding>)> {
     if node.is_base {
         return Ok((needs, findings));
     }
-    match containerd::settings(node.tree, &node.declared)?.map(|settings| settings.pause_image()) {
+    match containerd::settings(node)?.map(|settings| settings.pause_image()) {
         Some(Some(name)) => needs.push(Need::pause(name)),
         Some(None) => {
             let cause = "it sets no sandbox_image, so containerd may have to pull the one that it was built with";
@@ -57,7 +57,7 @@ pub fn needs(node: &Node) -> Result<(Vec<Need>, Vec<Finding>)> {
         None => {}
     }
     let need = |file: &str, user, name, launch| Need { rule: "missing-image", file: file.into(), user, name, launch };
-    match node.kubeadm_images()? {
+    match node.kubeadm_images() {
         Some(images) => needs.extend(images.into_iter().map(|(pod, name)| {
             let launch = Launch { command: KIND.pod_commands.get(&pod).cloned(), ..Launch::default() };
             need(KUBERNETES_VERSION, "kubeadm's pod", name.to_string(), Some(launch))

@@ -7,41 +7,40 @@ use super::integrity::blame_cache;
 use super::node::Node;
 use super::pods::{self, Need};
 use super::preload_files::{self, OTHER_SOURCE};
+use crate::facts::{Facts, Layout};
 use crate::image::spec::Descriptor;
-use crate::image::{Image, Reference, Variant, layer, layout};
+use crate::image::{Image, Reference, Variant, layer};
 use crate::platform::Platform;
-use crate::tree::{Tree, path};
-use crate::{parallel, preloaded, text};
+use crate::tree::Tree;
+use crate::{parallel, text};
 
 /// Where `kind build node-image` leaves the names of its images.
 const CONTAINERD_DATABASE: &str = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
-    let (images, unreadable) = read(node.tree)?;
+    let damaged =
+        |layout: &Layout| Some(Finding::new("damaged-preload", &layout.directory, layout.images.as_ref().err()?));
+    let (images, unreadable) = (readable(&node.facts), node.facts.preloads.iter().filter_map(damaged).collect());
     let (needs, untold) = pods::needs(node)?;
     let inside = parallel::map(&images, |(directory, image)| check_image(directory, image, node.platform, &needs))?;
     Ok([unreadable, untold, inside.concat(), unmet(node.tree, &images, needs)].concat())
 }
 
 /// The findings for those of `needs` that are not preloaded.
-pub fn missing(tree: &Tree, needs: Vec<Need>) -> Result<Vec<Finding>> {
-    Ok(unmet(tree, &read(tree)?.0, needs))
+pub fn missing(node: &Node, needs: Vec<Need>) -> Vec<Finding> {
+    unmet(node.tree, &readable(&node.facts), needs)
 }
 
 /// An image, and the directory of its layout.
 type Preload<'a> = (&'a str, Image);
 
-fn read(tree: &Tree) -> Result<(Vec<Preload<'_>>, Vec<Finding>)> {
-    let (mut images, mut findings) = (Vec::new(), Vec::new());
-    for (directory, _) in tree.children(preloaded::DIRECTORY) {
-        // Read apart, so that a damaged cache is not taken for a damaged image.
-        tree.read(&path::join(directory, layout::INDEX))?;
-        match layout::read_from_tree(tree, directory) {
-            Ok(found) => images.extend(found.into_iter().map(|image| (directory, image))),
-            Err(error) => findings.push(Finding::new("damaged-preload", directory, format!("{error:#}"))),
-        }
-    }
-    Ok((images, findings))
+fn readable(facts: &Facts) -> Vec<Preload<'_>> {
+    let images = |layout: &'_ Layout| layout.images.iter().flatten().cloned().collect::<Vec<_>>();
+    facts
+        .preloads
+        .iter()
+        .flat_map(|layout| images(layout).into_iter().map(|image| (&layout.directory[..], image)))
+        .collect()
 }
 
 fn unmet(tree: &Tree, images: &[Preload], mut needs: Vec<Need>) -> Vec<Finding> {

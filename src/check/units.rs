@@ -6,32 +6,20 @@ use anyhow::Result;
 
 use super::Finding;
 use super::node::Node;
-use crate::debian::{UNIT_DIRECTORIES, is_masked, unit_file};
-use crate::tree::{Tree, path};
+use crate::debian::{is_masked, unit_file};
+use crate::facts::{Settings, Unit};
 
 const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
 const NOT_ENABLED: &str = "not enabled";
 /// What a running node fills.
 const MADE_AT_RUN_TIME: [&str; 3] = ["/run/", "/tmp/", "/var/"];
 
-/// The units that every boot reaches.
-const ALWAYS_STARTED: [&str; 6] =
-    ["basic.target", "containerd.service", "default.target", "kubelet.service", "multi-user.target", "sysinit.target"];
 /// With one of these, a unit's files are looked for in other places than ours.
 const RELOCATING_KEYS: [&str; 5] = ["BindPaths", "BindReadOnlyPaths", "ExecSearchPath", "RootDirectory", "RootImage"];
 
-/// Each key's values, after resets and drop-ins, with the file that gave each.
-type Settings = BTreeMap<String, Vec<(String, String)>>;
-
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let tree = node.tree;
-    let links = tree.below(UNIT_DIRECTORIES[0]).map(|(path, _)| path);
-    let enabled =
-        links.filter(|link| [".wants", ".requires"].iter().any(|suffix| path::parent(link).ends_with(suffix)));
-    let mut enabled: Vec<&str> = enabled.collect();
-    // Of several links to one unit, the last is kept.
-    enabled.sort_by_key(|link| is_always_followed(link));
-    let mut enabled: BTreeMap<&str, &str> = enabled.into_iter().map(|link| (path::name(link), link)).collect();
+    let mut enabled: BTreeMap<&str, &Unit> = node.facts.units.iter().map(|(name, unit)| (&name[..], unit)).collect();
     let mut findings = Vec::new();
 
     let essential = if node.is_base { &["containerd.service"][..] } else { &["containerd.service", "kubelet.service"] };
@@ -53,28 +41,23 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
     if node.is_base {
         enabled.remove("kubelet.service");
     }
-    for (unit, link) in enabled {
-        if is_masked(tree, unit) {
+    for (name, Unit { link, starts_at_boot, settings }) in enabled {
+        if is_masked(tree, name) {
             continue;
         }
-        let Some(file) = unit_file(tree, unit).or_else(|| tree.exists(link).then(|| link.to_owned())) else {
+        let Some(settings) = settings else {
             findings.push(Finding::new("broken-unit", link, "it enables a unit that does not exist").warning_if(true));
             continue;
         };
-        let settings = read_settings(tree, unit, &file)?;
-        let runs = essential.contains(&unit) || (is_always_followed(link) && is_unconditional(&settings));
-        let is_certain = runs && !looks_elsewhere(&settings);
-        findings.extend(missing_files(node, &settings)?.into_iter().map(|finding| finding.warning_if(!is_certain)));
+        let runs = essential.contains(&name) || (*starts_at_boot && is_unconditional(settings));
+        let is_certain = runs && !looks_elsewhere(settings);
+        findings.extend(missing_files(node, settings)?.into_iter().map(|finding| finding.warning_if(!is_certain)));
     }
     Ok(findings)
 }
 
 pub fn is_made_at_run_time(file: &str) -> bool {
     MADE_AT_RUN_TIME.iter().any(|directory| file.starts_with(directory))
-}
-
-fn is_always_followed(link: &str) -> bool {
-    path::name(path::parent(link)).rsplit_once('.').is_some_and(|(owner, _)| ALWAYS_STARTED.contains(&owner))
 }
 
 /// Whether nothing could skip the unit, or make its files before it needs them.
@@ -89,25 +72,6 @@ fn looks_elsewhere(settings: &Settings) -> bool {
     let values = |key: &str| settings.get(key).into_iter().flatten();
     RELOCATING_KEYS.into_iter().flat_map(values).next().is_some()
         || values("Environment").any(|(value, _)| value.contains("LD_LIBRARY_PATH="))
-}
-
-fn read_settings(tree: &Tree, unit: &str, file: &str) -> Result<Settings> {
-    let drop_ins =
-        UNIT_DIRECTORIES.iter().rev().flat_map(|directory| tree.glob(&format!("{directory}/{unit}.d/*.conf")));
-    let by_name: BTreeMap<&str, &str> = drop_ins.map(|drop_in| (path::name(drop_in), drop_in)).collect();
-    let mut settings = Settings::new();
-    for file in [file].into_iter().chain(by_name.into_values()) {
-        let text = tree.read_text(file)?.unwrap_or_default();
-        let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])).collect();
-        for (key, value) in lines.join("\n").replace("\\\n", " ").lines().filter_map(|line| line.split_once('=')) {
-            let values = settings.entry(key.trim().to_owned()).or_default();
-            match value.trim() {
-                "" => values.clear(),
-                value => values.push((value.to_owned(), file.to_owned())),
-            }
-        }
-    }
-    Ok(settings)
 }
 
 fn missing_files(node: &Node, settings: &Settings) -> Result<Vec<Finding>> {

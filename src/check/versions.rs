@@ -4,75 +4,32 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::elf::Facts;
-use super::knowledge::{self, Releases};
-use super::loader::find_on_default_path;
-use super::node::{Declared, Node, kind_version};
-use super::{Finding, Release};
+use super::Finding;
+use super::knowledge;
+use super::node::Node;
+use crate::facts::{Release, Stamped};
 use crate::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION};
-use crate::recipe::{Version, tags};
-use crate::text;
-use crate::tree::Tree;
+use crate::recipe::tags;
+use crate::{components, text};
 
 const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
 
-/// A program, and the releases that it says it is. Nearly always that is one, or none.
-struct Stamped {
-    path: String,
-    releases: BTreeSet<Release>,
-}
-
-impl Stamped {
-    fn find(tree: &Tree, program: &str) -> Result<Option<Self>> {
-        let path = find_on_default_path(tree, program);
-        let Some((file, path)) = path.and_then(|path| Some((tree.file(&path)?, path))) else { return Ok(None) };
-        let facts = file.elf_machine.map(|_| Facts::of(tree.store(), &file.blob)).transpose()?;
-        Ok(Some(Self { path, releases: facts.map(|facts| facts.releases()).unwrap_or_default() }))
-    }
-}
-
-/// Each component whose programs hold its version, with those programs.
-pub fn stamped_components() -> impl Iterator<Item = (&'static str, &'static [String])> {
-    let stamped = crate::components::all().iter().filter(|component| !component.stamped.is_empty());
-    stamped.map(|component| (component.name, &component.stamped[..]))
-}
-
-/// What each component is: by its program if that is clear, and else by what the image says.
-pub fn releases(tree: &Tree, declared: &Declared) -> Result<Releases> {
-    let mut releases = Releases::new();
-    for (component, programs) in stamped_components() {
-        let stamped = programs.first().map(|program| Stamped::find(tree, program)).transpose()?.flatten();
-        let stamp =
-            stamped.filter(|program| program.releases.len() == 1).and_then(|program| program.releases.first().copied());
-        let written = claims(tree, declared, component)?.first().map(|(_, release)| *release);
-        releases.extend(stamp.or(written).map(|release| (component, release)));
-    }
-    Ok(releases)
-}
-
-/// Who says which release a component is.
-fn claims(tree: &Tree, declared: &Declared, component: &str) -> Result<Vec<(&'static str, Release)>> {
-    let in_file = if component == "kubernetes" { kind_version(tree)? } else { None };
-    let written = [(KUBERNETES_VERSION, in_file.as_ref()), ("the recipe", declared.versions.get(component))];
-    Ok(written.into_iter().filter_map(|(source, version)| Some((source, Release::parse(version?)?))).collect())
-}
-
 pub fn check(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
-    let mut findings = against_claims(node)?;
-    findings.extend(shims(node.tree)?);
+    let mut findings = against_claims(node);
+    findings.extend(shims(node)?);
     findings.extend(known_bad(node)?);
     if !node.is_base {
-        findings.extend(version_file(node, tags)?);
+        findings.extend(version_file(node, tags));
     }
     Ok(findings)
 }
 
-fn against_claims(node: &Node) -> Result<Vec<Finding>> {
+fn against_claims(node: &Node) -> Vec<Finding> {
     let (mut findings, mut silent) = (Vec::new(), Vec::new());
-    for (component, programs) in stamped_components() {
-        let claims = claims(node.tree, &node.declared, component)?;
-        for program in programs {
-            let Some(Stamped { path, releases }) = Stamped::find(node.tree, program)? else { continue };
+    for component in components::all() {
+        let claims = node.facts.claims(component.name);
+        for Stamped { path, releases } in component.stamped.iter().filter_map(|name| node.facts.programs.get(&name[..]))
+        {
             if releases.is_empty() {
                 // With neither a stamp nor a claim, the known-bad versions go unchecked too.
                 silent.push(path);
@@ -86,17 +43,17 @@ fn against_claims(node: &Node) -> Result<Vec<Finding>> {
         let finding = Finding::new("version-mismatch", text::list(silent), "no version is stamped in the program");
         findings.push(finding.unchecked("run it with --version in a node"));
     }
-    Ok(findings)
+    findings
 }
 
-fn shims(tree: &Tree) -> Result<Vec<Finding>> {
+fn shims(node: &Node) -> Result<Vec<Finding>> {
     // If containerd has no version, `against_claims` has said so.
-    let Some(daemon) = Stamped::find(tree, "containerd")?.filter(|daemon| !daemon.releases.is_empty()) else {
+    let Some(daemon) = node.facts.programs.get("containerd").filter(|daemon| !daemon.releases.is_empty()) else {
         return Ok(Vec::new());
     };
     let mut findings = Vec::new();
     for name in SHIMS {
-        let Some(Stamped { path, releases }) = Stamped::find(tree, name)? else { continue };
+        let Some(Stamped { path, releases }) = Stamped::find(node.tree, name)? else { continue };
         if releases.is_empty() {
             let finding = Finding::new("shim-mismatch", path, "no version is stamped in the program");
             findings.push(finding.unchecked("run it with -v in a node"));
@@ -113,15 +70,15 @@ fn shims(tree: &Tree) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
-    let Some(version) = kind_version(node.tree)?.and_then(|written| written.parse::<Version>().ok()) else {
+fn version_file(node: &Node, tags: &[String]) -> Vec<Finding> {
+    let Some(version) = node.facts.kubernetes() else {
         let cause = "it is missing or holds no version, and kind reads the Kubernetes version from it";
         let fix = "leave the file to the builder, which writes kubernetes.version into it";
-        return Ok(vec![Finding::new("version-mismatch", KUBERNETES_VERSION, cause).with_fix(fix)]);
+        return vec![Finding::new("version-mismatch", KUBERNETES_VERSION, cause).with_fix(fix)];
     };
     let release = Release(version.major, version.minor, version.patch);
     let mut findings = Vec::new();
-    let in_recipe = node.declared.versions.get("kubernetes");
+    let in_recipe = node.facts.declared.get("kubernetes");
     if let Some(declared) = in_recipe.filter(|declared| Release::parse(declared) != Some(release)) {
         let cause = format!("it says {release}, but the recipe says {declared}");
         findings.push(Finding::new("version-mismatch", KUBERNETES_VERSION, cause).warning_if(true));
@@ -133,13 +90,14 @@ fn version_file(node: &Node, tags: &[String]) -> Result<Vec<Finding>> {
             format!("it says {version}, but the image's tag is {tag}"),
         ));
     }
-    Ok(findings)
+    findings
 }
 
 fn known_bad(node: &Node) -> Result<Vec<Finding>> {
     let given = flags_in(&node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default());
     // A flag goes at some point in its release's development.
-    let is_unfinished = kind_version(node.tree)?.is_some_and(|it| it.contains("-alpha") || it.contains("-beta"));
+    let is_unfinished =
+        node.facts.version_file.as_ref().is_some_and(|it| it.contains("-alpha") || it.contains("-beta"));
     let findings = knowledge::known_bad()?.into_iter().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
         let mut parts: Vec<String> =
             bad.when.0.keys().filter_map(|name| Some(format!("{name} {}", node.release(name)?))).collect();

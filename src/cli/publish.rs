@@ -18,7 +18,7 @@ use crate::image::{Image, Repository};
 use crate::progress::Progress;
 use crate::recipe::{Version, tags};
 use crate::registry::Destination;
-use crate::release::file::{Facts, ReleaseFile};
+use crate::release::file::{ImageFacts, ReleaseFile};
 use crate::release::inventory;
 use crate::release::publish::{self, Candidate, Plan};
 use crate::{parallel, text};
@@ -183,7 +183,7 @@ fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn F
     }
     // The rest takes reading the image's files.
     let wanted = args.release.is_some() || context.json;
-    let facts = if wanted { inventory::facts(&image)? } else { Facts { kubernetes, ..Facts::default() } };
+    let facts = if wanted { inventory::facts(&image)? } else { ImageFacts { kubernetes, ..ImageFacts::default() } };
     Ok(Candidate { image, tags, moving_tags, facts })
 }
 

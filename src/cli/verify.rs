@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::{Context, Outcome, pipeline};
 use crate::check::rebuild::{self, Comparison};
-use crate::check::{self, Finding, KindConfig, OldestKind, Opened, Release, Severity, Subject};
+use crate::check::{self, Finding, KindConfig, OldestKind, Opened, Severity, Subject};
 use crate::digest::Digest;
 use crate::error::bad_input;
+use crate::facts::{Facts, Release};
 use crate::image::Image;
 use crate::lock::{Description, host};
 use crate::platform::Platform;
@@ -85,7 +86,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         context.terminal.detail(&format!("Checking {platform}"));
         let subject = Subject { platform: *platform, tree, config: &variant.config, tags: &tags };
         findings.extend(check::run_with(&subject, cluster.as_ref(), args.strict)?);
-        oldest.extend(check::kind_needed(tree)?);
+        oldest.extend(check::kind_needed(&Facts::read(tree)?));
     }
     findings.retain(|finding| !args.allow.contains(&finding.id));
     findings.sort();

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::tools::{EngineInfo, Tools};
-use crate::check::{self, Finding, OldestKind, Release, Severity};
+use crate::check::{self, Finding, OldestKind, Severity};
+use crate::facts::{Facts, Release};
 use crate::image::engine::{PROVIDER_VARIABLE, PROVIDERS};
-use crate::places::{BOOT_STEPS, KUBELET_DEFAULTS};
+use crate::places::KUBELET_DEFAULTS;
 use crate::recipe::{Recipe, Version};
+use crate::text;
 use crate::tree::Tree;
-use crate::{lock, text};
 
 /// The kubelet's flag for `failCgroupV1`.
 pub const CGROUP_V1_FLAG: &str = "fail-cgroupv1";
@@ -44,7 +45,7 @@ impl Needs {
         let mut flags = recipe.kubernetes.iter().flat_map(|kubernetes| &kubernetes.kubelet_flags);
         Self {
             kubernetes,
-            oldest_kind: check::kind_needed_for(&releases, |path| has_our_boot && path == BOOT_STEPS),
+            oldest_kind: check::kind_needed_for(&releases, has_our_boot),
             private_cgroup_namespace: has_our_boot,
             // What such a file holds shows only in the image.
             accepts_cgroup_v1: flags.any(|flag| flag.contains(CGROUP_V1_FLAG))
@@ -53,12 +54,13 @@ impl Needs {
     }
 
     pub fn of_image(tree: &Tree) -> Result<Self> {
+        let facts = Facts::read(tree)?;
         let drop_ins = tree.children(DROP_INS).map(|(path, _)| path);
         let mut with_flags = drop_ins.chain([KUBELET_DEFAULTS]).filter_map(|path| tree.read_text(path).ok()?);
         Ok(Self {
-            kubernetes: lock::kubernetes_version(tree)?.as_ref().map(numbers),
-            oldest_kind: check::kind_needed(tree)?,
-            private_cgroup_namespace: tree.exists(BOOT_STEPS),
+            kubernetes: facts.kubernetes().as_ref().map(numbers),
+            oldest_kind: check::kind_needed(&facts),
+            private_cgroup_namespace: facts.has_our_base,
             accepts_cgroup_v1: with_flags.any(|text| text.contains(CGROUP_V1_FLAG)),
         })
     }
@@ -102,7 +104,7 @@ impl Host<'_> {
         let is_newer = |oldest: &&OldestKind| Release::parse(&oldest.kind).is_some_and(|oldest| oldest > installed);
         // What Kubernetes itself asks for stops kubeadm. The rest spoils `kind load`, or depends on the engine's settings.
         let kubernetes = needs.kubernetes.iter().map(|release| ("kubernetes", *release)).collect();
-        match check::kind_needed_for(&kubernetes, |_| false).filter(is_newer) {
+        match check::kind_needed_for(&kubernetes, false).filter(is_newer) {
             Some(oldest) => Some(old_kind(Severity::Error, &oldest.kind, &oldest.reason)),
             None => needs
                 .oldest_kind

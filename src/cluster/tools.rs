@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::process;
-use crate::check::Release;
+use crate::facts::Release;
 use crate::image::engine::Engine;
 use crate::platform::Platform;
 

@@ -35,13 +35,13 @@ pub struct Entry {
     #[serde(default)]
     pub moving: bool,
     #[serde(flatten)]
-    pub facts: Facts,
+    pub facts: ImageFacts,
 }
 
 /// What is true of an image under any name.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub struct Facts {
+pub struct ImageFacts {
     pub kubernetes: Option<Version>,
     pub oldest_kind: Option<String>,
     /// The versions that all platforms share.

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use serde::Serialize;
 
-use super::file::{Facts, PlatformFacts};
+use super::file::{ImageFacts, PlatformFacts};
 use crate::digest::{Checksum, Digest};
+use crate::facts::Facts;
 use crate::image::{Image, Reference, Variant, layer};
 use crate::lock::description::{self, Description, Input};
 use crate::recipe::Version;
-use crate::tree::Tree;
-use crate::{check, debian, lock, parallel, preloaded};
+use crate::tree::{Entry, Tree};
+use crate::{check, debian, lock, parallel};
 
 /// One platform.
 #[derive(Default, Serialize)]
@@ -63,8 +64,12 @@ impl Inventory {
     }
 
     pub fn of_tree(tree: &Tree, variant: &Variant) -> Result<Self> {
-        let description = Description::read(tree)?;
-        let kubernetes = lock::kubernetes_version(tree)?;
+        let facts = Facts::read(tree)?;
+        let (kubernetes, oldest_kind) = (facts.kubernetes(), check::kind_needed(&facts));
+        let Facts { description, preloads, .. } = facts;
+        let layouts =
+            preloads.into_iter().filter(|layout| tree.entry(&layout.directory).is_some_and(Entry::is_directory));
+        let preloads = layouts.map(|layout| layout.images).collect::<Result<Vec<_>, _>>().map_err(Error::msg)?.concat();
         let described = description.iter().flat_map(Description::all_components);
         let mut components: Vec<Component> = described.map(|(name, it)| Component::new(name, it)).collect();
         if let Some(version) = kubernetes.as_ref().filter(|_| components.iter().all(|it| it.name != "kubernetes")) {
@@ -77,13 +82,13 @@ impl Inventory {
             Some(Preload { name, digest: image.root.digest, size })
         };
         Ok(Self {
-            oldest_kind: check::oldest_kind(tree)?,
+            oldest_kind: oldest_kind.map(|oldest| oldest.kind.clone()),
             kubernetes,
             distribution: distribution(tree)?,
             builder_revision: description.as_ref().map(|description| description.builder_revision),
             base: description.as_ref().and_then(|description| description.base.image.clone()),
             components,
-            preloads: preloaded::images(tree)?.into_iter().filter_map(preload).collect(),
+            preloads: preloads.into_iter().filter_map(preload).collect(),
             packages: packages(tree, description.as_ref())?,
         })
     }
@@ -142,7 +147,7 @@ pub fn kubernetes_of(image: &Image) -> Result<Option<Version>> {
 }
 
 /// What a release file says of an image.
-pub fn facts(image: &Image) -> Result<Facts> {
+pub fn facts(image: &Image) -> Result<ImageFacts> {
     let variants = image.variants()?;
     let inventories = parallel::map(&variants, |variant| Inventory::of_image(image, variant))?;
     let versions = |inventory: &Inventory| -> BTreeMap<String, String> {
@@ -159,7 +164,7 @@ pub fn facts(image: &Image) -> Result<Facts> {
         Some((variant.platform()?.to_string(), PlatformFacts { digest, size, components, unknown: BTreeMap::new() }))
     });
     let kinds = inventories.iter().filter_map(|inventory| inventory.oldest_kind.clone());
-    Ok(Facts {
+    Ok(ImageFacts {
         kubernetes: inventories.iter().find_map(|inventory| inventory.kubernetes.clone()),
         oldest_kind: kinds.max_by_key(|kind| kind.parse::<Version>().ok()),
         platforms: platforms.collect(),

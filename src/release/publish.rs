@@ -7,7 +7,7 @@ use std::sync::{Mutex, mpsc};
 use anyhow::{Context, Error, Result, bail};
 use serde::Serialize;
 
-use super::file::{self, Entry, Facts};
+use super::file::{self, Entry, ImageFacts};
 use super::inventory::Inventory;
 use super::sbom;
 use crate::digest::{Blob, Digest};
@@ -23,7 +23,7 @@ pub struct Candidate {
     pub image: Image,
     pub tags: Vec<String>,
     pub moving_tags: Vec<String>,
-    pub facts: Facts,
+    pub facts: ImageFacts,
 }
 
 /// One tag to set.

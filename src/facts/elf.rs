@@ -20,7 +20,7 @@ const MOST_RECORDS: usize = 512;
 const LONGEST_VERSION: u64 = 96;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Facts {
+pub struct Elf {
     /// Why no kernel would load it.
     pub defect: Option<String>,
     pub interpreter: Option<String>,
@@ -35,7 +35,7 @@ pub struct Facts {
     pub stamps: BTreeSet<String>,
 }
 
-impl Facts {
+impl Elf {
     pub fn of(store: &Store, blob: &Blob) -> Result<Self> {
         let read = || {
             let headers = ReadCache::new(store.open_checked(blob)?);
@@ -62,11 +62,11 @@ struct Span {
     length: u64,
 }
 
-fn parse<'a, Elf: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R, size: u64) -> Result<(Facts, Vec<Span>)> {
-    let header = Elf::parse(data)?;
+fn parse<'a, Header: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R, size: u64) -> Result<(Elf, Vec<Span>)> {
+    let header = Header::parse(data)?;
     let endian = header.endian()?;
-    let file = Segments::<Elf, R> { data, endian, segments: header.program_headers(endian, data)? };
-    let mut facts = Facts::default();
+    let file = Segments::<Header, R> { data, endian, segments: header.program_headers(endian, data)? };
+    let mut facts = Elf::default();
     for segment in file.segments {
         let (offset, length) = segment.file_range(endian);
         ensure!(length == 0 || offset.saturating_add(length) <= size, "it is cut short");
@@ -87,13 +87,13 @@ fn parse<'a, Elf: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R, size
 }
 
 /// A file as the loader sees it. It reads no section, and tools such as patchelf leave those in disarray.
-struct Segments<'a, Elf: FileHeader, R> {
+struct Segments<'a, Header: FileHeader, R> {
     data: R,
-    endian: Elf::Endian,
-    segments: &'a [Elf::ProgramHeader],
+    endian: Header::Endian,
+    segments: &'a [Header::ProgramHeader],
 }
 
-impl<'a, Elf: FileHeader, R: ReadRef<'a>> Segments<'a, Elf, R> {
+impl<'a, Header: FileHeader, R: ReadRef<'a>> Segments<'a, Header, R> {
     /// Where in the file an address is, if `length` more bytes follow it there.
     fn offset(&self, address: u64, length: u64) -> Option<u64> {
         self.segments.iter().filter(|segment| segment.p_type(self.endian) == elf::PT_LOAD).find_map(|segment| {
@@ -118,7 +118,7 @@ impl<'a, Elf: FileHeader, R: ReadRef<'a>> Segments<'a, Elf, R> {
         Some(records)
     }
 
-    fn read_dynamic(&self, dynamic: &[Elf::Dyn], facts: &mut Facts) -> Option<()> {
+    fn read_dynamic(&self, dynamic: &[Header::Dyn], facts: &mut Elf) -> Option<()> {
         let endian = self.endian;
         let values = |tag| {
             let entries = dynamic.iter().take_while(move |entry| entry.tag(endian) != elf::DT_NULL).take(MOST_RECORDS);
@@ -150,7 +150,8 @@ impl<'a, Elf: FileHeader, R: ReadRef<'a>> Segments<'a, Elf, R> {
         for (address, version) in
             self.chain(values(elf::DT_VERDEF).next(), |next: &Verdef<_>| next.vd_next.get(endian))?
         {
-            let name: &Verdaux<Elf::Endian> = self.record(address.checked_add(version.vd_aux.get(endian).into())?)?;
+            let name: &Verdaux<Header::Endian> =
+                self.record(address.checked_add(version.vd_aux.get(endian).into())?)?;
             facts.defined_versions.insert(string(name.vda_name.get(endian).into())?);
         }
         Some(())

@@ -1,0 +1,110 @@
+//! Reads a tree, ours or foreign, into plain facts. The checks, `inspect`, `diff` and the SBOM all work from these.
+
+mod elf;
+mod programs;
+mod release;
+mod units;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+pub use self::elf::Elf;
+pub use self::programs::{Stamped, find_in};
+pub use self::release::{Range, Release};
+pub use self::units::{Settings, Unit};
+use crate::image::{Image, layout};
+use crate::lock::Description;
+use crate::places::{BOOT_STEPS, KUBERNETES_VERSION};
+use crate::recipe::Version;
+use crate::tree::{Tree, path};
+use crate::{components, preloaded};
+
+/// The release of each component in an image, where it is known.
+pub type Releases = BTreeMap<&'static str, Release>;
+
+pub struct Facts {
+    /// `None` for an image that another tool built.
+    pub description: Option<Description>,
+    /// The version that the recipe gave each component.
+    pub declared: BTreeMap<String, String>,
+    /// The text of the file from which kind reads the Kubernetes version.
+    pub version_file: Option<String>,
+    /// Those of each component's `stamped` programs that the image has, by name.
+    pub programs: BTreeMap<&'static str, Stamped>,
+    /// Whether it boots through nodesmith's own entry point.
+    pub has_our_base: bool,
+    pub units: BTreeMap<String, Unit>,
+    pub preloads: Vec<Layout>,
+}
+
+/// A directory of preloaded images.
+pub struct Layout {
+    pub directory: String,
+    /// Or why they cannot be read.
+    pub images: Result<Vec<Image>, String>,
+}
+
+impl Facts {
+    pub fn read(tree: &Tree) -> Result<Self> {
+        let description = Description::read(tree)?;
+        let mut programs = BTreeMap::new();
+        for name in components::all().iter().flat_map(|component| &component.stamped) {
+            programs.extend(Stamped::find(tree, name)?.map(|program| (name.as_str(), program)));
+        }
+        Ok(Self {
+            declared: description.as_ref().map(declared_versions).unwrap_or_default(),
+            description,
+            version_file: tree.read_text(KUBERNETES_VERSION)?.map(|version| version.trim().to_owned()),
+            programs,
+            has_our_base: tree.exists(BOOT_STEPS),
+            units: units::enabled(tree)?,
+            preloads: layouts(tree)?,
+        })
+    }
+
+    /// The version that kind takes the image to have.
+    pub fn kubernetes(&self) -> Option<Version> {
+        self.version_file.as_ref()?.parse().ok()
+    }
+
+    /// What each component is: by its first program if that is clear, and else by what the image says.
+    pub fn releases(&self) -> Releases {
+        let release = |component: &'static components::Component| {
+            let stamp = self.programs.get(component.stamped.first()?.as_str()).and_then(Stamped::only_release);
+            let written = || self.claims(component.name).first().map(|(_, release)| *release);
+            Some((component.name, stamp.or_else(written)?))
+        };
+        components::all().iter().filter_map(release).collect()
+    }
+
+    /// Who says which release a component is.
+    pub fn claims(&self, component: &str) -> Vec<(&'static str, Release)> {
+        let in_file = self.version_file.as_ref().filter(|_| component == "kubernetes");
+        let written = [(KUBERNETES_VERSION, in_file), ("the recipe", self.declared.get(component))];
+        written.into_iter().filter_map(|(source, version)| Some((source, Release::parse(version?)?))).collect()
+    }
+
+    /// Whether the recipe accepts a rule's findings.
+    pub fn allows(&self, rule: &str) -> bool {
+        self.description.iter().flat_map(|description| &description.allow).any(|allowed| allowed == rule)
+    }
+}
+
+fn declared_versions(description: &Description) -> BTreeMap<String, String> {
+    let components = description.all_components().into_iter();
+    let versions = components.filter_map(|(name, component)| Some((name.to_owned(), component.version.clone()?)));
+    let kubernetes =
+        description.kubernetes().map(|kubernetes| ("kubernetes".to_owned(), kubernetes.version.to_string()));
+    versions.chain(kubernetes).collect()
+}
+
+fn layouts(tree: &Tree) -> Result<Vec<Layout>> {
+    let read = |directory: &str| {
+        // Read apart, so that a damaged cache is not taken for a damaged image.
+        tree.read(&path::join(directory, layout::INDEX))?;
+        let images = layout::read_from_tree(tree, directory).map_err(|error| format!("{error:#}"));
+        Ok(Layout { directory: directory.to_owned(), images })
+    };
+    tree.children(preloaded::DIRECTORY).map(|(directory, _)| read(directory)).collect()
+}
