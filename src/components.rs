@@ -15,6 +15,7 @@ static COMPONENTS: LazyLock<Result<Vec<Component>, String>> = LazyLock::new(read
 pub struct Component {
     #[serde(skip)]
     pub name: &'static str,
+    position: Option<u32>,
     pub url: Option<String>,
     #[serde(default)]
     pub checksums: Vec<String>,
@@ -60,8 +61,7 @@ fn read() -> Result<Vec<Component>, String> {
         let component = toml::from_slice(file.contents()).map_err(|error| format!("{name}.toml: {error}"))?;
         components.push(Component { name, ..component });
     }
-    // Messages list them in this order, the most important first.
-    components.sort_by_key(|component| (component.layer != Layer::Kubernetes, !component.required, component.name));
+    components.sort_by_key(|component| (component.position.unwrap_or(u32::MAX), component.name));
     Ok(components)
 }
 
