@@ -6,7 +6,7 @@ use crate::places::CONTAINERD_CONFIG;
 use crate::store::Store;
 use crate::tree::Tree;
 
-const CONTAINERD: &str = include_str!("../../base/containerd.toml");
+const CONTAINERD: &str = include_str!("../../base/containerd/config.toml");
 const UNIT: &str = "/etc/systemd/system/kubelet.service";
 const KIND_CONFIG: &str = r#"kind: Cluster
 networking: {disableDefaultCNI: true}

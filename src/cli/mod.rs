@@ -33,6 +33,7 @@ use self::context::Context;
 use self::options::Global;
 use self::terminal::{ClosedPipe, Terminal};
 use crate::error::BadInput;
+use crate::{components, parts};
 
 /// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them
 #[derive(Parser)]
@@ -81,7 +82,7 @@ enum Outcome {
 pub fn run() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let terminal = Arc::new(Terminal::new(&global));
-    match crate::components::validate().and_then(|()| dispatch(&command, &global, &terminal)) {
+    match components::validate().and(parts::of_new_base()).and_then(|_| dispatch(&command, &global, &terminal)) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Fault) => ExitCode::FAILURE,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,

@@ -34,7 +34,7 @@ fn fuzz_text() {
 fn fuzz_manifests() {
     let pod = "# would you kindly template this file\nkind: Pod\nspec: &a\n  containers:\n  - image: a/b:1\n    \
         args: [\"{{ .PodSubnet }}\"]\n{{- if .X }}\nb: *a\n---\ndata:\n  pod.yaml: |\n    initContainers: [{image: c}]\n";
-    fuzz::text(&[pod, include_str!("../../base/manifests/kindnet.yaml")], |text| {
+    fuzz::text(&[pod, include_str!("../../base/kind/manifests/kindnet.yaml")], |text| {
         manifest::images(text);
         manifest::objects(text).is_ok()
     });

@@ -131,10 +131,10 @@ impl Lock {
         Self {
             version: FORMAT,
             builder_revision: crate::image::layer::BUILDER_REVISION,
-            iptables_wrapper: Digest::of(crate::embedded::IPTABLES_WRAPPER.as_bytes()),
+            iptables_wrapper: Digest::of(crate::parts::IPTABLES_WRAPPER.as_bytes()),
             kubernetes: None,
             platforms: BTreeMap::new(),
-            defaults: super::upstream::UPSTREAM.defaults.clone(),
+            defaults: Defaults::current(),
             inherited: None,
         }
     }

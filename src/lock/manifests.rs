@@ -9,7 +9,7 @@ use super::pinner::Pinner;
 use super::upstream::Defaults;
 use crate::error::bad_input;
 use crate::image::Reference;
-use crate::{embedded, text};
+use crate::{parts, text};
 
 /// `kind` is `network` or `storage`, and `chosen` one of `built_in` or a path.
 pub fn resolve(
@@ -20,7 +20,7 @@ pub fn resolve(
     defaults: &Defaults,
 ) -> Result<Manifest> {
     let file = if chosen == "none" { format!("no-{kind}") } else { chosen.to_owned() };
-    if let Some(template) = embedded::manifest(&file).filter(|_| built_in.contains(&chosen)) {
+    if let Some(template) = parts::manifest(&file).filter(|_| built_in.contains(&chosen)) {
         let fill =
             |text: String, (name, image): (&String, &Reference)| text.replace(&format!("@{name}@"), &image.to_string());
         return Ok(Manifest {

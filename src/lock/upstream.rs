@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod fuzz;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -15,17 +15,18 @@ use crate::net::{Net, redact};
 use crate::platform::Platform;
 use crate::recipe::Version;
 use crate::tree::path;
-use crate::{components, text};
+use crate::{components, parts, text};
 
 pub static UPSTREAM: LazyLock<Upstream> =
     LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/upstream.toml")).unwrap_or_default());
 
 #[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Upstream {
     pub kubernetes: KubernetesHosts,
     /// The images that kubeadm asks for, by short name.
     pub images: BTreeMap<String, KubeadmImage>,
-    pub defaults: Defaults,
+    default_images: BTreeMap<String, Reference>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +59,15 @@ pub struct KubeadmTags {
     pub etcd: String,
     pub coredns: String,
     pub pause: String,
+}
+
+impl Defaults {
+    /// What a recipe gets from this nodesmith without asking.
+    pub fn current() -> Self {
+        // Every command has validated the parts.
+        let packages = parts::of_new_base().into_iter().flatten().flat_map(|part| part.packages);
+        Self { packages: Vec::from_iter(packages.collect::<BTreeSet<_>>()), images: UPSTREAM.default_images.clone() }
+    }
 }
 
 impl KubeadmTags {

@@ -6,7 +6,7 @@ use crate::components::{self, Layer, Licence};
 use crate::lock::description::{Component, Input};
 use crate::lock::{Description, Inputs};
 use crate::tree::{Entry, File, Listing, Tree, path};
-use crate::{embedded, parallel};
+use crate::{parallel, parts};
 
 const LICENSES: &str = "/LICENSES";
 
@@ -55,7 +55,7 @@ fn licenses(name: &str, component: &Component, licence: Option<Licence>, tree: &
         tree.iter().filter_map(|(path, entry)| Some((within(path)?, *entry.as_file()?))).collect();
     // Most of upstream's archives hold none.
     if let (true, Some(Licence::Apache2)) = (found.is_empty(), licence) {
-        found.push(("LICENSE".to_owned(), File::from_stream(tree.store(), embedded::APACHE_LICENSE.as_bytes())?));
+        found.push(("LICENSE".to_owned(), File::from_stream(tree.store(), parts::APACHE_LICENSE.as_bytes())?));
     }
     Ok(found)
 }

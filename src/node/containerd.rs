@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use toml::{Table, Value, toml};
 
-use crate::embedded;
 use crate::lock::Description;
+use crate::parts;
 use crate::places::CONTAINERD_CONFIG;
 use crate::recipe::model::Runtime;
 use crate::recipe::{Version, merge_tables};
@@ -38,7 +38,7 @@ pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
     let inherited = if description.base.image.is_some() { tree.read_text(CONTAINERD_CONFIG)? } else { None };
     let before: Table = inherited
         .as_deref()
-        .unwrap_or(embedded::CONTAINERD_CONFIG)
+        .unwrap_or(parts::CONTAINERD_CONFIG)
         .parse()
         .with_context(|| format!("the base's {CONTAINERD_CONFIG} is not TOML"))?;
     let keys = if before.get("version").and_then(Value::as_integer) > Some(2) { VERSION_3 } else { VERSION_2 };

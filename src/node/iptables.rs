@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::overlay;
+use super::part;
 use crate::lock::Description;
 use crate::places::{BOOT_STEPS, IPTABLES_BACKEND};
 use crate::tree::Tree;
-use crate::{debian, embedded};
+use crate::{debian, parts};
 
 const WRAPPER: &str = "/usr/sbin/iptables-wrapper";
 /// Beside a pinned wrapper, ours tells the boot which backend suits the kernel. It runs the command of its own name.
@@ -24,8 +24,8 @@ pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
         write_backend(tree, backend)?;
     }
     if description.all_components().contains_key("iptables") && has_our_entrypoint(tree) {
-        tree.write(BUILT_IN, embedded::IPTABLES_WRAPPER, 0o755)?;
-        overlay::apply(tree, "pinned-wrapper")?;
+        tree.write(BUILT_IN, parts::IPTABLES_WRAPPER, 0o755)?;
+        part::add(tree, "pinned-wrapper")?;
     }
     Ok(())
 }
@@ -40,7 +40,7 @@ fn has_our_entrypoint(tree: &Tree) -> bool {
 }
 
 pub fn install_wrapper(tree: &mut Tree, backend: Option<&str>) -> Result<()> {
-    tree.write(WRAPPER, embedded::IPTABLES_WRAPPER, 0o755)?;
+    tree.write(WRAPPER, parts::IPTABLES_WRAPPER, 0o755)?;
     write_backend(tree, backend)?;
     select_wrapper(tree)
 }

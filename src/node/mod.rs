@@ -3,8 +3,8 @@
 mod components;
 mod containerd;
 mod iptables;
-mod overlay;
 mod pack;
+mod part;
 mod preloads;
 mod settings;
 
@@ -18,6 +18,7 @@ use crate::image::{Image, Variant};
 use crate::lock::description::{self, Role};
 use crate::lock::{Description, Inputs};
 use crate::parallel;
+use crate::parts::{self, ImageSettings};
 use crate::places::SEARCH_PATH;
 use crate::tree::{Listing, Tree};
 
@@ -145,7 +146,8 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
         );
     }
 
-    let config = config(description, base.as_ref().map(|(_, variant)| &variant.config));
+    let config = base.as_ref().map_or_else(|| new_config(description), |(_, variant)| Ok(variant.config.clone()))?;
+    let config = with_settings(config, description);
     Ok(Node { description: description.clone(), base, layers: stack.layers, tree: stack.tree, config })
 }
 
@@ -153,18 +155,18 @@ fn open_packages(inputs: Inputs, packages: &[Package]) -> Result<Vec<Deb>> {
     parallel::map(packages, |package| debian::open(inputs.fetcher, package))
 }
 
-fn config(description: &Description, base: Option<&Config>) -> Config {
-    let mut config = base.cloned().unwrap_or_else(|| Config {
-        platform: description.platform.into(),
-        container: Container {
-            entrypoint: ["/usr/local/bin/entrypoint", "/sbin/init"].map(str::to_owned).into(),
-            env: vec![format!("PATH={SEARCH_PATH}"), "container=docker".to_owned()],
-            // What systemd takes as the order to halt.
-            stop_signal: "SIGRTMIN+3".to_owned(),
-            ..Container::default()
-        },
-        ..Config::default()
-    });
+/// The configuration of an image that starts from Debian.
+fn new_config(description: &Description) -> Result<Config> {
+    let mut container = Container { env: vec![format!("PATH={SEARCH_PATH}")], ..Container::default() };
+    for ImageSettings { entrypoint, env, stop_signal } in parts::of_new_base()?.into_iter().map(|part| part.image) {
+        container.entrypoint = entrypoint.unwrap_or(container.entrypoint);
+        container.stop_signal = stop_signal.unwrap_or(container.stop_signal);
+        container.env.extend(env);
+    }
+    Ok(Config { platform: description.platform.into(), container, ..Config::default() })
+}
+
+fn with_settings(mut config: Config, description: &Description) -> Config {
     config.created = Some(description.image.created.as_deref().unwrap_or(pack::CREATED).to_owned());
     config.container.labels.extend(description.image.labels.clone());
     for (name, value) in &description.image.env {

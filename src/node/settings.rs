@@ -2,32 +2,32 @@
 
 use anyhow::{Context, Result};
 
-use super::{containerd, iptables, overlay};
+use super::{containerd, iptables, part};
 use crate::digest::Digest;
 use crate::lock::Description;
 use crate::places::{KUBEADM_SHIM, KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::recipe::model::Systemd;
 use crate::tree::{CONSTANT_TIME, Tree, path};
-use crate::{debian, embedded};
+use crate::{debian, parts};
 
 const LOCAL_KUBEADM: &str = "/usr/local/bin/kubeadm";
 
 pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     if description.base.image.is_none() {
-        overlay::apply(tree, "rootfs")?;
-        tree.write("/LICENSES/nodesmith/LICENSE", embedded::APACHE_LICENSE, 0o644)?;
+        parts::of_new_base()?.iter().try_for_each(|part| part::apply(tree, part))?;
+        tree.write("/LICENSES/nodesmith/LICENSE", parts::APACHE_LICENSE, 0o644)?;
     }
     iptables::configure(tree, description)?;
-    overlay::apply(tree, "first-boot")?;
+    part::add(tree, "first-boot")?;
     // A kubeadm that a base image has in that place is someone's choice.
     let is_free = tree.entry(LOCAL_KUBEADM).is_none() || tree.resolve(LOCAL_KUBEADM).as_deref() == Some(KUBEADM_SHIM);
     if description.kubernetes().is_some() && is_free {
-        overlay::apply(tree, "kubeadm")?;
+        part::add(tree, "kubeadm")?;
     }
     let is_foreign = description.base.image.is_some() && description.base.components.is_empty();
     // A foreign base has its own unit for the snapshotter.
     if description.components.contains_key("fuse-snapshotter") && !is_foreign {
-        overlay::apply(tree, "fuse")?;
+        part::add(tree, "fuse")?;
     }
 
     if let Some(kubernetes) = &description.kubernetes {
@@ -37,7 +37,7 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
         let Some(manifest) = manifest else { continue };
         tree.write(file, &manifest.text, 0o644)?;
         if manifest.built_in.as_deref() == Some("routes") {
-            overlay::apply(tree, "routes")?;
+            part::add(tree, "routes")?;
         }
     }
     for pem in &description.base.certificates {

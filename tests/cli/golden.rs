@@ -78,12 +78,15 @@ fn a_node_on_a_base_image_has_its_own() {
 /// Every file below `base/` is in some golden image, so none can change without a new revision.
 #[test]
 fn the_golden_images_hold_every_file_of_the_node() {
+    if std::env::var_os("BLESS").is_some() {
+        return eprintln!("not checked while the golden files are being written; run it again without BLESS");
+    }
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let goldens = files_below(&root.join("tests/cli/data")).into_iter().filter(|(name, _)| name.starts_with("golden-"));
     let listings: String = goldens.map(|(_, bytes)| String::from_utf8(bytes).unwrap()).collect();
     for (name, content) in files_below(&root.join("base")) {
         // The builder reads the tables and fills in the manifests, each of which one of the images above uses.
-        let is_copied = !name.ends_with(".toml") && !name.starts_with("manifests/");
+        let is_copied = !name.ends_with(".toml") && !name.contains("/manifests/");
         assert!(!is_copied || listings.contains(&sha256(&content)[..12]), "base/{name} is in no golden image");
     }
 }

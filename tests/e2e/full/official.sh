@@ -54,7 +54,7 @@ check_permissions() {
   if ! is_real kindnetd; then
     # The stand-in only waits, and so leaves the cluster's network alone.
     require "the kindnet manifest is accepted" kubectl create --validate=strict --filename - < <(
-      sed "s|{{ .PodSubnet }}|10.244.0.0/16|; s|@kindnetd@|$BUSYBOX|" "$PROJECT/base/manifests/kindnet.yaml"
+      sed "s|{{ .PodSubnet }}|10.244.0.0/16|; s|@kindnetd@|$BUSYBOX|" "$PROJECT/base/kind/manifests/kindnet.yaml"
     )
   fi
   check "kindnet's pod is admitted" within 60 prints kindnet- kubectl get pods --namespace kube-system

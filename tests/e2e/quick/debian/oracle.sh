@@ -75,13 +75,15 @@ differences() {
 
 # has_only_listed_differences ROOT ORACLE LIST...: the files of base/ need no entry in a list.
 has_only_listed_differences() {
-  local kind path pattern patterns status=0
+  local kind path part pattern patterns status=0
   mapfile -t patterns < <(grep -hv '^#\|^$' "${@:3}")
   differences "$1" "$2" >"$1.differences"
   # The two always differ somewhere, so an empty result means that nothing was compared.
   [[ -s $1.differences ]]
   while read -r kind path; do
-    if [[ $kind == extra && (-e $PROJECT/base/rootfs$path || -e $PROJECT/base/first-boot$path) ]]; then continue; fi
+    for part in common containerd first-boot kind; do
+      if [[ $kind == extra && -e $PROJECT/base/$part/rootfs$path ]]; then continue 2; fi
+    done
     for pattern in "${patterns[@]}"; do
       # shellcheck disable=SC2053 # it is a pattern
       if [[ "$kind $path" == $pattern ]]; then continue 2; fi
