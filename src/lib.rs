@@ -1,35 +1,28 @@
 //! nodesmith's interface is its command line and its file formats. This library exists for `main.rs` alone.
 
+mod build;
 mod check;
 mod cli;
 mod cluster;
 mod components;
 mod debian;
-mod digest;
-mod error;
 mod facts;
-mod files;
 #[cfg(test)]
 mod fuzz;
 mod image;
-mod interrupt;
+mod kubernetes;
 mod lock;
-mod manifest;
 mod net;
 mod node;
-mod parallel;
 mod parts;
-mod pem;
-mod places;
-mod platform;
-mod preloaded;
-mod progress;
+mod plan;
 mod recipe;
 mod registry;
 mod release;
+mod resolve;
 mod store;
-mod text;
+mod support;
+mod system;
 mod tree;
-mod yaml;
 
 pub use self::cli::run;

@@ -8,10 +8,10 @@ use super::knowledge::{CONTAINERD, KIND};
 use super::node::Node;
 use super::units::is_made_at_run_time;
 use super::{Finding, patch};
-use crate::debian;
 use crate::facts::Release;
 use crate::image::Reference;
-use crate::places::CONTAINERD_CONFIG;
+use crate::support::places::CONTAINERD_CONFIG;
+use crate::system;
 use crate::tree::{Tree, path};
 
 pub const WHOLE_CRI: &str = "io.containerd.grpc.v1.cri";
@@ -230,7 +230,8 @@ impl Handler<'_> {
     }
 
     fn missing_spec(&self, node: &Node, mounted: &[&str]) -> Option<Finding> {
-        let is_supplied = |spec: &str| spec == SPEC_MADE_AT_BOOT || mounted.iter().any(|at| is_at_or_below(spec, at));
+        let is_supplied =
+            |spec: &str| spec == SPEC_MADE_AT_BOOT || mounted.iter().any(|at| path::is_at_or_below(spec, at));
         let spec = self.text("/base_runtime_spec").filter(|spec| !is_supplied(spec) && !node.tree.exists(spec))?;
         let cause = format!("CRI does not start, because {spec}, the base_runtime_spec of `{}`, is missing", self.name);
         Some(Finding::new("containerd-config", CONTAINERD_CONFIG, cause).warning_if(is_made_at_run_time(spec)))
@@ -249,7 +250,7 @@ impl Handler<'_> {
         let uses_runc = kind.starts_with("io.containerd.runc.");
         let runtime = uses_runc.then(|| self.text("/options/BinaryName").unwrap_or("runc"));
         let is_mounted =
-            |file: &str| mounted.iter().any(|mount| is_at_or_below(file, mount) || path::name(mount) == file);
+            |file: &str| mounted.iter().any(|mount| path::is_at_or_below(file, mount) || path::name(mount) == file);
 
         let mut findings = Vec::new();
         for program in [Some(shim.as_str()), runtime].into_iter().flatten().filter(|program| !is_mounted(program)) {
@@ -259,7 +260,7 @@ impl Handler<'_> {
         // runc falls back on systemd's private socket; crun does not.
         if uses_systemd
             && runtime.map(path::name) == Some("crun")
-            && debian::unit_file(node.tree, "dbus.socket").is_none()
+            && system::unit_file(node.tree, "dbus.socket").is_none()
         {
             let cause = format!("the handler `{name}` runs crun, which needs D-Bus to ask systemd for a cgroup");
             findings
@@ -290,8 +291,4 @@ fn shim_of(runtime_type: &str) -> Option<String> {
     let mut parts = runtime_type.rsplit('.');
     let (version, name) = (parts.next()?, parts.next()?);
     Some(format!("containerd-shim-{name}-{version}"))
-}
-
-pub fn is_at_or_below(file: &str, directory: &str) -> bool {
-    file.strip_prefix(directory.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

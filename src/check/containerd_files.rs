@@ -7,11 +7,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Finding;
-use super::containerd::is_at_or_below;
 use super::knowledge::CONTAINERD;
 use super::units::is_made_at_run_time;
 use crate::facts::Release;
-use crate::places::CONTAINERD_CONFIG;
+use crate::support::places::CONTAINERD_CONFIG;
 use crate::tree::{Tree, path};
 
 pub struct Loaded {
@@ -54,7 +53,7 @@ pub fn load(tree: &Tree, main: Value, release: Option<Release>, mounted: &[&str]
             findings.extend(unreadable(&file, version, release).or_else(|| too_new(&file, version, first, release)));
         }
         let imports = strings(document.get("imports")).flat_map(|pattern| expand(tree, &file, pattern));
-        for import in imports.filter(|import| !mounted.iter().any(|mount| is_at_or_below(import, mount))) {
+        for import in imports.filter(|import| !mounted.iter().any(|mount| path::is_at_or_below(import, mount))) {
             if !seen.insert(import.clone()) {
                 continue;
             }

@@ -2,8 +2,8 @@ use super::{KindConfig, Subject, run_with};
 use crate::facts::Elf;
 use crate::fuzz;
 use crate::image::spec::Config;
-use crate::places::CONTAINERD_CONFIG;
 use crate::store::Store;
+use crate::support::places::CONTAINERD_CONFIG;
 use crate::tree::Tree;
 
 const CONTAINERD: &str = include_str!("../../base/containerd/config.toml");

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::Finding;
 use crate::image::spec::{Descriptor, Manifest, PlatformSpec};
 use crate::image::{Image, Variant};
-use crate::parallel;
-use crate::platform::Platform;
+use crate::support::parallel;
+use crate::support::platform::Platform;
 use crate::tree::Tree;
 
 /// A platform whose blobs are all as described.

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::Finding;
 use super::node::Node;
-use crate::places::IPTABLES_BACKEND;
-use crate::text;
+use crate::support::places::IPTABLES_BACKEND;
+use crate::support::text;
 use crate::tree::path;
 
 const BACKENDS: [&str; 2] = ["nft", "legacy"];

@@ -7,18 +7,17 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Finding;
-use super::containerd::{self, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI, is_at_or_below};
+use super::containerd::{self, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI};
 use super::containerd_files::{self, version_of};
 use super::knowledge::KIND;
 use super::node::Node;
 use super::patch::{self, Operation};
 use super::pods::Need;
-use super::preloads;
-use crate::error::bad_input;
-use crate::places::CONTAINERD_CONFIG;
+use super::{Finding, preloads};
+use crate::support::error::bad_input;
+use crate::support::places::CONTAINERD_CONFIG;
+use crate::support::{files, text, yaml};
 use crate::tree::path;
-use crate::{files, text, yaml};
 
 const SOCKET: &str = "/run/containerd/containerd.sock";
 const KUBEADM_GROUP: &str = "kubeadm.k8s.io";
@@ -140,7 +139,7 @@ impl KindConfig {
                 let (id, effect) = match target.as_str() {
                     "/dev" => ("host-dev", "the node's systemd takes over the host's console and terminals"),
                     "" | "/" => continue,
-                    target if is_at_or_below(SOCKET, target) => {
+                    target if path::is_at_or_below(SOCKET, target) => {
                         ("host-containerd-socket", "the kubelet cannot reach the node's own containerd")
                     }
                     _ => continue,
@@ -163,7 +162,7 @@ impl KindConfig {
             .flat_map(|node| &node.extra_mounts)
             .map(|mount| mount.container_path.as_str())
             .collect();
-        if mounted.iter().any(|mount| is_at_or_below(CONTAINERD_CONFIG, mount)) {
+        if mounted.iter().any(|mount| path::is_at_or_below(CONTAINERD_CONFIG, mount)) {
             let finding = Finding::new(
                 "containerd-config",
                 self.at("extraMounts"),
@@ -293,7 +292,7 @@ impl Target {
     }
 
     fn applies_to(&self, api_version: &str) -> bool {
-        self.api_version.is_empty() || is_at_or_below(api_version, &self.api_version)
+        self.api_version.is_empty() || path::is_at_or_below(api_version, &self.api_version)
     }
 
     fn check(&self, node: &Node, siblings: &[Target]) -> Option<Finding> {

@@ -7,12 +7,13 @@ use anyhow::Result;
 use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 
 use super::Finding;
-use crate::digest::Blob;
 use crate::facts::{Elf, find_in};
-use crate::places::SEARCH_PATH;
-use crate::platform::Platform;
+use crate::support::digest::Blob;
+use crate::support::places::SEARCH_PATH;
+use crate::support::platform::Platform;
+use crate::support::text;
+use crate::system;
 use crate::tree::{File, Tree, path};
-use crate::{debian, text};
 
 /// As many scripts as Linux lets interpret each other.
 const MOST_INTERPRETERS: usize = 4;
@@ -34,7 +35,7 @@ impl<'a> Loader<'a> {
         let variable = |prefix: &str| environment.iter().rev().find_map(|entry| entry.strip_prefix(prefix));
         let split = |list: &str| list.split(':').map(str::to_owned).collect::<Vec<_>>();
         let mut library_directories = variable("LD_LIBRARY_PATH=").map(split).unwrap_or_default();
-        library_directories.extend(debian::library_directories(tree)?);
+        library_directories.extend(system::library_directories(tree)?);
         for musl_paths in tree.glob("/etc/ld-musl-*.path") {
             library_directories.extend(tree.read_text(musl_paths)?.unwrap_or_default().lines().flat_map(split));
         }

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::Finding;
 use super::containerd::{self, Settings};
 use super::node::Node;
-use crate::manifest::{self, Container};
-use crate::places::{NETWORK_MANIFEST, STORAGE_MANIFEST};
+use crate::kubernetes::manifest::{self, Container};
+use crate::support::places::{NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::tree::{Tree, path};
 
 const STATIC_PODS: &str = "/etc/kubernetes/manifests";

@@ -31,11 +31,12 @@ pub use self::integrity::{Opened, open_platforms};
 pub use self::kind_config::KindConfig;
 pub use self::knowledge::OldestKind;
 use self::node::Node;
+use crate::debian;
 use crate::facts::{Facts, Release, Releases};
 use crate::image::spec::Config;
-use crate::platform::Platform;
+use crate::support::parallel;
+use crate::support::platform::Platform;
 use crate::tree::Tree;
-use crate::{debian, parallel};
 
 /// One platform of an image.
 pub struct Subject<'a> {

@@ -8,9 +8,10 @@ use super::loader::Loader;
 use crate::facts::{Facts, Release, Releases};
 use crate::image::Reference;
 use crate::image::spec::Container;
-use crate::lock::{Description, upstream};
-use crate::places::KUBERNETES_VERSION;
-use crate::platform::Platform;
+use crate::kubernetes::upstream;
+use crate::plan::Description;
+use crate::support::places::KUBERNETES_VERSION;
+use crate::support::platform::Platform;
 use crate::tree::Tree;
 
 pub struct Node<'a> {

@@ -7,8 +7,8 @@ use super::knowledge::KIND;
 use super::node::Node;
 use super::{Finding, containerd, manifests};
 use crate::image::Image;
-use crate::manifest::Launch;
-use crate::places::{CONTAINERD_CONFIG, KUBERNETES_VERSION};
+use crate::kubernetes::manifest::Launch;
+use crate::support::places::{CONTAINERD_CONFIG, KUBERNETES_VERSION};
 
 /// One use of an image.
 #[derive(Serialize)]

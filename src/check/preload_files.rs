@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::containerd::is_at_or_below;
 use super::knowledge::KIND;
 use super::loader::Loader;
 use super::pods::Need;
@@ -10,9 +9,9 @@ use super::{Finding, programs};
 use crate::facts::Release;
 use crate::image::spec::Container;
 use crate::image::{Image, Reference, Variant};
-use crate::manifest::Launch;
-use crate::platform::Platform;
-use crate::text;
+use crate::kubernetes::manifest::Launch;
+use crate::support::platform::Platform;
+use crate::support::text;
 use crate::tree::{Tree, path};
 
 /// Results are remembered under this name, so it changes with the rules that [`inspect`] applies.
@@ -84,7 +83,7 @@ impl Files<'_> {
             return Ok(vec![Finding::new("missing-program", "Entrypoint", cause).with_fix("give the pod a command")]);
         };
         let loader = Loader::new(self.tree, self.platform, &[&self.container.env[..], &launch.env].concat())?;
-        let is_mounted = |file: &str| launch.mounts.iter().any(|mount| is_at_or_below(file, mount));
+        let is_mounted = |file: &str| launch.mounts.iter().any(|mount| path::is_at_or_below(file, mount));
         if is_mounted(&program) {
             let finding = Finding::new("missing-program", program, format!("{user} runs it from a volume"));
             return Ok(vec![finding.unchecked("boot the image with `nodesmith test`")]);

@@ -10,9 +10,9 @@ use super::preload_files::{self, OTHER_SOURCE};
 use crate::facts::{Facts, Layout};
 use crate::image::spec::Descriptor;
 use crate::image::{Image, Reference, Variant, layer};
-use crate::platform::Platform;
+use crate::support::platform::Platform;
+use crate::support::{parallel, text};
 use crate::tree::Tree;
-use crate::{parallel, text};
 
 /// Where `kind build node-image` leaves the names of its images.
 const CONTAINERD_DATABASE: &str = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";

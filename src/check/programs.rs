@@ -8,9 +8,10 @@ use super::Finding;
 use super::knowledge::KIND;
 use super::loader::wrong_architecture;
 use super::node::Node;
-use crate::platform::Platform;
+use crate::plan::preloaded;
+use crate::support::parallel;
+use crate::support::platform::Platform;
 use crate::tree::{Tree, path};
-use crate::{parallel, preloaded};
 
 /// Where programs go that no package manager has checked the needs of.
 const UNPACKAGED: [&str; 3] = ["/usr/local/bin", "/usr/local/sbin", "/opt/cni/bin"];

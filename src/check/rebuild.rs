@@ -7,14 +7,14 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::digest::Digest;
 use crate::image::layer::BUILDER_REVISION;
 use crate::image::{Image, Variant};
-use crate::lock::Description;
-use crate::lock::description::Input;
-use crate::platform::Platform;
+use crate::plan::Description;
+use crate::plan::description::Input;
 use crate::store::Fetcher;
-use crate::text;
+use crate::support::digest::Digest;
+use crate::support::platform::Platform;
+use crate::support::text;
 use crate::tree::{Entry, Kind, Listing};
 
 #[derive(Serialize)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Finding;
 use super::node::Node;
-use crate::debian::{is_masked, unit_file};
 use crate::facts::{Settings, Unit};
+use crate::system::{is_masked, unit_file};
 
 const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
 const NOT_ENABLED: &str = "not enabled";

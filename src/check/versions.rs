@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Finding;
-use super::knowledge;
 use super::node::Node;
+use super::{Finding, knowledge};
+use crate::components;
 use crate::facts::{Release, Stamped};
-use crate::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION};
 use crate::recipe::tags;
-use crate::{components, text};
+use crate::support::places::{KUBELET_DEFAULTS, KUBERNETES_VERSION};
+use crate::support::text;
 
 const SHIMS: [&str; 3] = ["containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim"];
 

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::pipeline::{self, Built};
-use super::recipes::{Selection, Target};
+use super::selection::Selection;
 use super::{Context, Outcome};
-use crate::digest::Digest;
-use crate::error::bad_input;
+use crate::build::{self, Built, Target};
 use crate::image::engine::Engine;
 use crate::image::{Reference, archive, layout};
-use crate::platform::Platform;
-use crate::progress::Progress;
-use crate::{files, text};
+use crate::support::digest::Digest;
+use crate::support::error::bad_input;
+use crate::support::platform::Platform;
+use crate::support::progress::Progress;
+use crate::support::{files, text};
 
 /// Belongs to no registry, so no engine tries to pull it.
 pub const LOCAL_REPOSITORY: &str = "localhost/nodesmith/node";
@@ -66,9 +66,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let mut results = Vec::new();
     let mut digests = String::new();
     for target in &targets {
-        let built = pipeline::build(context, target, &|_| {})?;
+        let built = build::build(&context.resolver(), target, &|_| {})?;
         let digest = built.image.root.digest;
-        pipeline::expect(&digest, args.expect.as_ref())?;
+        build::expect(&digest, args.expect.as_ref())?;
         let (out, archive) =
             (out.as_deref().map(|path| fill(path, &built)), args.archive.as_deref().map(|path| fill(path, &built)));
         let (name, platform) = (local_name(args, &built)?, local_platform(&built)?);

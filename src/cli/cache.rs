@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Global, Outcome, Terminal};
 use crate::store::{self, Prune};
-use crate::text;
+use crate::support::text;
 
 const DAY: u64 = 24 * 3600;
 const DEFAULT_AGE: Duration = Duration::from_secs(30 * DAY);

@@ -8,15 +8,15 @@ use serde::Serialize;
 
 use super::options::Global;
 use super::terminal::Terminal;
-use crate::error::bad_input;
 use crate::image::engine::Engine;
 use crate::image::{Image, archive, layout};
-use crate::lock::Resolver;
 use crate::net::Net;
-use crate::progress::Progress;
 use crate::registry::Registries;
+use crate::resolve::Resolver;
 use crate::store::vendor::Vendor;
 use crate::store::{Fetcher, Store};
+use crate::support::error::bad_input;
+use crate::support::progress::Progress;
 
 pub struct Context {
     pub fetcher: Arc<Fetcher>,
@@ -30,7 +30,7 @@ impl Context {
     pub fn new(global: &Global, terminal: &Arc<Terminal>) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let jobs = global.jobs.map_or(cores, |jobs| jobs.get().into());
-        rayon::ThreadPoolBuilder::new().num_threads(jobs.min(crate::parallel::MOST_THREADS)).build_global()?;
+        rayon::ThreadPoolBuilder::new().num_threads(jobs.min(crate::support::parallel::MOST_THREADS)).build_global()?;
         let net = Net::new(global.net_settings()?, terminal.clone())?;
         let vendor = global.vendor.as_deref().map(Vendor::open).transpose()?;
         let fetcher = Arc::new(Fetcher::new(Store::open(&global.cache_dir()?)?, net, terminal.clone(), vendor));
@@ -61,7 +61,7 @@ impl Context {
         };
         match written.trim().split_once(':') {
             Some(("oci", directory)) => layout::read(store, Path::new(directory)),
-            Some(("archive", file)) => only_image(crate::lock::host::import_file(store, Path::new(file))?),
+            Some(("archive", file)) => only_image(crate::resolve::host::import_file(store, Path::new(file))?),
             Some(("docker", name)) if !name.starts_with("//") => only_image(Engine::find()?.save(store, name)?),
             _ if Path::new(written).is_dir() && !written.contains(':') => {
                 Err(bad_input!("{written} is a directory; write oci:{written}"))

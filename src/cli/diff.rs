@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 
 use super::{Context, Outcome};
-use crate::error::bad_input;
 use crate::lock::Lock;
-use crate::platform::Platform;
 use crate::release::changes::Comparison;
+use crate::support::error::bad_input;
+use crate::support::platform::Platform;
 
 /// How many files a platform's list shows without `--all-files`.
 const MOST_FILES: usize = 40;

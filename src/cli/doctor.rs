@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Outcome;
 use super::terminal::Terminal;
 use crate::cluster::doctor::Doctor;
-use crate::error::bad_input;
+use crate::support::error::bad_input;
 
 /// Explain why a cluster failed, from its logs
 #[derive(clap::Args)]

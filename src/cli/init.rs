@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Outcome, Terminal};
-use crate::error::bad_input;
-use crate::files;
-use crate::progress::Progress;
 use crate::recipe::{self, DEFAULT_FILE, Origin};
+use crate::support::error::bad_input;
+use crate::support::files;
+use crate::support::progress::Progress;
 
 const TEMPLATE: &str = include_str!("../../recipes/data/init.toml");
 const SCHEMA_FILE: &str = "nodesmith.schema.json";

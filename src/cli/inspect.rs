@@ -5,13 +5,13 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Context, Outcome};
-use crate::digest::Digest;
-use crate::error::bad_input;
 use crate::image::{Image, Variant};
-use crate::platform::Platform;
 use crate::release::inventory::Inventory;
 use crate::release::sbom;
-use crate::text;
+use crate::support::digest::Digest;
+use crate::support::error::bad_input;
+use crate::support::platform::Platform;
+use crate::support::text;
 
 /// Show an image's components, preloaded images and layers, or its SBOM
 #[derive(clap::Args)]

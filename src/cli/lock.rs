@@ -3,11 +3,13 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::recipes::{Selection, Update};
+use super::selection::Selection;
 use super::{Context, Outcome};
-use crate::error::bad_input;
+use crate::build::Update;
 use crate::lock::Change;
-use crate::progress::Progress;
+use crate::resolve::{self, Resolver};
+use crate::support::error::bad_input;
+use crate::support::progress::Progress;
 
 /// Pin every input of a recipe in its lock, and print what changed
 #[derive(clap::Args)]
@@ -41,14 +43,14 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let mut plain = String::new();
     for target in &targets {
         let locked = context.locked || args.check;
-        let mut prepared = target.prepare(context, locked, update)?;
+        let mut prepared = target.prepare(&Resolver { locked, ..context.resolver() }, update)?;
         if !locked {
             prepared.lock = prepared.lock.of_this_builder();
         }
         for description in prepared.descriptions.iter().filter(|_| !args.check) {
-            context.resolver().inputs(description.platform).validate(description, &prepared.recipe)?;
+            resolve::validate(context.resolver().inputs(description.platform), description, &prepared.recipe)?;
         }
-        let changed = prepared.save_lock(context)?;
+        let changed = prepared.save_lock(&context.resolver())?;
         if !changed {
             context.terminal.note(&format!("{} is up to date", target.lock_path.display()));
         }

@@ -11,11 +11,10 @@ mod inspect;
 mod lock;
 mod options;
 mod pin;
-mod pipeline;
 mod publish;
-mod recipes;
 mod release;
 mod schema;
+mod selection;
 mod signals;
 mod terminal;
 mod test;
@@ -32,7 +31,7 @@ use clap::{Parser, Subcommand};
 use self::context::Context;
 use self::options::Global;
 use self::terminal::{ClosedPipe, Terminal};
-use crate::error::BadInput;
+use crate::support::error::BadInput;
 use crate::{components, parts};
 
 /// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them

@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::error::bad_input;
-use crate::files;
 use crate::net::{self, Mirrors};
+use crate::support::error::bad_input;
+use crate::support::files;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{Context, Outcome};
 use crate::image::Repository;
-use crate::progress::Progress;
 use crate::release::file::ReleaseFile;
 use crate::release::pin::{Finding, Pinner, Revision, State};
+use crate::support::progress::Progress;
 
 /// Pin the node images in kind configs, workflows and other text files to tag@digest
 #[derive(clap::Args)]

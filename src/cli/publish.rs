@@ -9,19 +9,21 @@ use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
 use self::expected::Expected;
-use super::recipes::{Selection, Target, names_an_image};
-use super::{Context, Outcome, pipeline};
+use super::selection::{Selection, names_an_image};
+use super::{Context, Outcome};
+use crate::build::{self, Target};
 use crate::check::{self, Finding, Opened, Subject};
-use crate::digest::{Blob, Digest};
-use crate::error::bad_input;
 use crate::image::{Image, Repository};
-use crate::progress::Progress;
-use crate::recipe::{Version, tags};
+use crate::kubernetes::Version;
+use crate::recipe::tags;
 use crate::registry::Destination;
 use crate::release::file::{ImageFacts, ReleaseFile};
 use crate::release::inventory;
 use crate::release::publish::{self, Candidate, Plan};
-use crate::{parallel, text};
+use crate::support::digest::{Blob, Digest};
+use crate::support::error::bad_input;
+use crate::support::progress::Progress;
+use crate::support::{parallel, text};
 
 /// Build recipes or take finished images, push them, and print each repository:tag@digest
 #[derive(clap::Args)]
@@ -152,13 +154,13 @@ fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
 fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Candidate> {
     let (image, own_tags, kubernetes) = match source {
         Source::Recipe(target) => {
-            let built = pipeline::build(context, target, on_packed)?;
-            pipeline::expect(&built.image.root.digest, args.expect.as_ref())?;
+            let built = build::build(&context.resolver(), target, on_packed)?;
+            build::expect(&built.image.root.digest, args.expect.as_ref())?;
             (built.image, Some((built.tags, built.moving_tags)), built.kubernetes)
         }
         Source::Image(written) => {
             let image = context.open_image(written)?;
-            pipeline::expect(&image.root.digest, args.expect.as_ref())?;
+            build::expect(&image.root.digest, args.expect.as_ref())?;
             let kubernetes = inventory::kubernetes_of(&image).with_context(|| format!("cannot read {written}"))?;
             (image, None, kubernetes)
         }

@@ -7,7 +7,7 @@ use std::{io, process, thread};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::interrupt;
+use crate::support::interrupt;
 
 /// `hangup` is for a command that must clean up more than files. For any other, catching it would defeat `nohup`.
 pub fn clean_up_on_interrupt(hangup: bool) -> Result<()> {

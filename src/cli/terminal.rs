@@ -11,8 +11,8 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::options::Global;
-use crate::progress::{Progress, Task};
-use crate::text;
+use crate::support::progress::{Progress, Task};
+use crate::support::text;
 
 /// Without bars, a smaller task is not worth a line: a base has some 150 small packages.
 const SMALLEST_LOGGED: u64 = 4 << 20;
@@ -66,18 +66,6 @@ impl Terminal {
         }
     }
 
-    /// A line on standard error that `--quiet` keeps.
-    pub fn alert(&self, line: &str) {
-        let styles = [("error", "1;31"), ("warning", "1;33")];
-        let styled = styles
-            .iter()
-            .filter(|_| self.colour)
-            .find_map(|(word, style)| Some(format!("\x1b[{style}m{word}\x1b[0m{}", line.strip_prefix(word)?)));
-        // With standard error closed, there is nobody to tell.
-        let write = || drop(writeln!(io::stderr().lock(), "{}", styled.as_deref().unwrap_or(line).trim_end()));
-        self.bars.as_ref().map_or_else(write, |bars| bars.suspend(write));
-    }
-
     pub fn error(&self, error: &Error) {
         let is_full = |cause: &io::Error| {
             matches!(
@@ -93,6 +81,17 @@ impl Terminal {
 }
 
 impl Progress for Terminal {
+    fn alert(&self, line: &str) {
+        let styles = [("error", "1;31"), ("warning", "1;33")];
+        let styled = styles
+            .iter()
+            .filter(|_| self.colour)
+            .find_map(|(word, style)| Some(format!("\x1b[{style}m{word}\x1b[0m{}", line.strip_prefix(word)?)));
+        // With standard error closed, there is nobody to tell.
+        let write = || drop(writeln!(io::stderr().lock(), "{}", styled.as_deref().unwrap_or(line).trim_end()));
+        self.bars.as_ref().map_or_else(write, |bars| bars.suspend(write));
+    }
+
     fn note(&self, message: &str) {
         if !self.quiet {
             self.alert(message);

@@ -10,8 +10,8 @@ use super::{Context, Outcome};
 use crate::check::KindConfig;
 use crate::cluster::{self, Candidate, Plan, Report, Tools, Verdict};
 use crate::image::engine;
-use crate::progress::Progress;
-use crate::text;
+use crate::support::progress::Progress;
+use crate::support::text;
 
 /// Boot an image with kind, check that the cluster works, and delete it
 #[derive(clap::Args)]

@@ -9,19 +9,20 @@ use anyhow::{Context as _, Result, bail};
 use serde::Serialize;
 
 use super::build::{LOCAL_REPOSITORY, quoted};
-use super::recipes::{Selection, Target, names_an_image};
-use super::{Context, Outcome, pipeline};
+use super::selection::{Selection, names_an_image};
+use super::{Context, Outcome};
+use crate::build::{self, Target};
 use crate::check::{self, Finding, Severity, Subject};
 use crate::cluster::launch::{self, Launch, Plan};
 use crate::cluster::{ClusterConfig, Host, KindArguments, Needs, Tools};
-use crate::digest::Digest;
-use crate::error::bad_input;
 use crate::image::engine::{self, Engine, PROVIDER_VARIABLE};
 use crate::image::{Image, Repository, Variant};
-use crate::lock;
-use crate::platform::Platform;
-use crate::progress::Progress;
-use crate::recipe::{DEFAULT_FILE, Loaded, Origin, Version};
+use crate::kubernetes::{self, Version};
+use crate::recipe::{DEFAULT_FILE, Loaded, Origin};
+use crate::support::digest::Digest;
+use crate::support::error::bad_input;
+use crate::support::platform::Platform;
+use crate::support::progress::Progress;
 
 /// Check the host, build an image, and create a kind cluster of it
 #[derive(clap::Args)]
@@ -115,7 +116,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
             findings.extend(request.check_host(&tools, needs));
             report(context, &findings, "")?;
             context.terminal.note(&format!("Building {} for {platform}", target.name()));
-            pipeline::build(context, &target, &|_| {})?.image
+            build::build(&context.resolver(), &target, &|_| {})?.image
         }
         Source::Image(written) => {
             findings.extend(request.check_host(&tools, Needs::default()));
@@ -126,7 +127,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
 
     let variant = image.variant(platform).with_context(|| format!("{} cannot run the image", engine.program))?;
     let tree = image.tree(&variant)?;
-    let kubernetes = lock::kubernetes_version(&tree)?.ok_or_else(no_kubernetes)?;
+    let kubernetes = kubernetes::version_in(&tree)?.ok_or_else(no_kubernetes)?;
     // Only now are the versions known that a marker, a source or a base image stands for.
     let mut later = request.check_host(&tools, Needs::of_image(&tree)?);
     later.retain(|finding| !findings.contains(finding));

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::recipes::{Selection, Update};
-use super::{Context, Outcome, pipeline};
-use crate::progress::Progress;
+use super::selection::Selection;
+use super::{Context, Outcome};
+use crate::build::{self, Update};
 use crate::store::vendor::Vendor;
-use crate::text;
+use crate::support::progress::Progress;
+use crate::support::text;
 
 /// Copy every input of some recipes to a directory, for building without a network
 #[derive(clap::Args)]
@@ -33,10 +34,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         recipes.into_iter().map(|recipe| args.selection.targets(recipe)).collect::<Result<Vec<_>>>()?.concat();
     let vendor = Vendor::open_or_create(&args.out)?;
     for target in targets {
-        let prepared = target.prepare(context, context.locked, Update::Nothing)?;
+        let prepared = target.prepare(&context.resolver(), Update::Nothing)?;
         // What a build asks the fetcher for is, by definition, what it needs.
-        pipeline::assemble(context, &prepared.descriptions)?;
-        prepared.save_lock(context)?;
+        build::assemble(&context.resolver(), &prepared.descriptions)?;
+        prepared.save_lock(&context.resolver())?;
     }
     let inputs = context.fetcher.obtained();
     vendor.add(&context.fetcher.store, &inputs)?;

@@ -5,18 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 use serde::Serialize;
 
-use super::{Context, Outcome, pipeline};
+use super::{Context, Outcome};
+use crate::build;
 use crate::check::rebuild::{self, Comparison};
 use crate::check::{self, Finding, KindConfig, OldestKind, Opened, Severity, Subject};
-use crate::digest::Digest;
-use crate::error::bad_input;
 use crate::facts::{Facts, Release};
 use crate::image::Image;
-use crate::lock::{Description, host};
-use crate::platform::Platform;
-use crate::progress::Progress;
+use crate::plan::Description;
+use crate::resolve::host;
 use crate::store::Store;
-use crate::text;
+use crate::support::digest::Digest;
+use crate::support::error::bad_input;
+use crate::support::platform::Platform;
+use crate::support::progress::Progress;
+use crate::support::text;
 
 /// Check a node image for whatever would stop it from booting, without running it
 #[derive(clap::Args)]
@@ -141,7 +143,7 @@ fn rebuild_and_compare(context: &Context, args: &Args, image: &Image, opened: &[
         );
     }
     context.terminal.note("Rebuilding");
-    let rebuilt = pipeline::rebuild(context, &descriptions)?;
+    let rebuilt = build::rebuild(&context.resolver(), &descriptions)?;
     rebuild::compare(image, &rebuilt, &descriptions, args.platform.is_empty() && image.root.is_index())
 }
 

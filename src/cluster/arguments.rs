@@ -6,7 +6,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::process;
-use crate::error::bad_input;
+use crate::support::error::bad_input;
 
 const NAME_VARIABLE: &str = "KIND_CLUSTER_NAME";
 /// What Go's `time.ParseDuration` takes.

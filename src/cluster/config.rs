@@ -12,9 +12,9 @@ use self::values::{Mistake, Values};
 use super::host::{CGROUP_V1_FLAG, finding};
 use super::tools::Tools;
 use crate::check::{self, Finding, KindConfig, Severity, Subject};
-use crate::error::bad_input;
-use crate::interrupt::Cleanup;
-use crate::{files, text, yaml};
+use crate::support::error::bad_input;
+use crate::support::interrupt::Cleanup;
+use crate::support::{files, text, yaml};
 
 const API_VERSION: &str = "kind.x-k8s.io/v1alpha4";
 const ROLES: [&str; 2] = ["control-plane", "worker"];

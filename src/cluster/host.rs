@@ -6,9 +6,10 @@ use super::tools::{EngineInfo, Tools};
 use crate::check::{self, Finding, OldestKind, Severity};
 use crate::facts::{Facts, Release};
 use crate::image::engine::{PROVIDER_VARIABLE, PROVIDERS};
-use crate::places::KUBELET_DEFAULTS;
-use crate::recipe::{Recipe, Version};
-use crate::text;
+use crate::kubernetes::Version;
+use crate::recipe::Recipe;
+use crate::support::places::KUBELET_DEFAULTS;
+use crate::support::text;
 use crate::tree::Tree;
 
 /// The kubelet's flag for `failCgroupV1`.

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::doctor::{Diagnosis, Doctor};
 use super::process::{self, Running};
-use crate::files;
 use crate::image::engine::{Engine, PROVIDER_VARIABLE};
-use crate::interrupt::Cleanup;
-use crate::progress::Progress;
+use crate::support::files;
+use crate::support::interrupt::Cleanup;
+use crate::support::progress::Progress;
 
 /// What kind says, before it creates anything, when the name is taken.
 const NAME_TAKEN: &str = "node(s) already exist for a cluster with the name";

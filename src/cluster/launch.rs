@@ -12,7 +12,7 @@ use super::kind::{self, Cluster};
 use super::probes::Probes;
 use super::{ClusterConfig, KindArguments, preloads};
 use crate::image::engine::Engine;
-use crate::progress::Progress;
+use crate::support::progress::Progress;
 
 pub struct Plan<'a> {
     pub name: &'a str,

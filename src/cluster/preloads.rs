@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::kind::Cluster;
 use crate::image::Reference;
-use crate::lock::description;
-use crate::places::{KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
-use crate::{manifest, preloaded, text};
+use crate::kubernetes::manifest;
+use crate::plan::{description, preloaded};
+use crate::support::places::{KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
+use crate::support::text;
 
 const UNIT: &str = "nodesmith-preload.service";
 /// containerd logs the first for the kubelet's request, and only the second where it pulls the pause image itself.

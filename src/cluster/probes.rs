@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::kind::Cluster;
-use crate::text;
+use crate::support::text;
 
 const NAMESPACE: &str = "--namespace=kube-system";
 const PROBE: &str = "nodesmith-probe";

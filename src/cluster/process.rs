@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::files;
-use crate::interrupt::Cleanup;
+use crate::support::files;
+use crate::support::interrupt::Cleanup;
 
 const POLL: Duration = Duration::from_millis(20);
 /// For a command that should answer at once. It only ends a wait that would otherwise last for ever.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::process;
 use crate::facts::Release;
 use crate::image::engine::Engine;
-use crate::platform::Platform;
+use crate::support::platform::Platform;
 
 /// The newest kind whose source was read. What is certain for it is only likely for a later one.
 const NEWEST_KNOWN_KIND: (u32, u32) = (0, 33);

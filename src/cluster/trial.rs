@@ -13,8 +13,8 @@ use super::preloads::{self, Checked};
 use super::probes::Probes;
 use super::{Tools, process};
 use crate::image::{Image, Reference};
-use crate::interrupt::Cleanup;
-use crate::progress::Progress;
+use crate::support::interrupt::Cleanup;
+use crate::support::progress::Progress;
 
 const STEPS: [&str; 7] = ["boot", "cri", "nodes", "pods", "dns", "service", "preloads"];
 const TWO_NODES: &str =

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::effect::Effect;
-use crate::digest::Digest;
+use crate::support::digest::Digest;
 
 const TEXT: &str = include_str!("../../recipes/data/debian.toml");
 
@@ -17,17 +17,7 @@ pub struct Data {
     pub preferred: Vec<String>,
     pub absent: Vec<String>,
     pub present: Vec<String>,
-    pub loader: Vec<Loader>,
     pub model: BTreeMap<String, Model>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Loader {
-    pub elf_machine: u16,
-    pub flags: u32,
-    #[serde(default)]
-    pub big_endian: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,13 +44,9 @@ pub fn digest() -> Digest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::platform::Platform;
 
     #[test]
-    fn parses_and_covers_every_platform() {
-        let data: Data = toml::from_str(TEXT).unwrap();
-        for platform in Platform::all() {
-            assert!(data.loader.iter().any(|loader| loader.elf_machine == platform.elf_machine()), "{platform}");
-        }
+    fn parses() {
+        assert!(!toml::from_str::<Data>(TEXT).unwrap().model.is_empty());
     }
 }

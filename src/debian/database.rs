@@ -93,29 +93,21 @@ pub fn unpacked(tree: &Tree) -> BTreeMap<String, String> {
 
 /// The paths that a package has in the tree, without the root directory, which every list names.
 pub fn files(tree: &Tree, key: &str) -> Result<Vec<String>> {
-    let mut paths = lines(tree, &info_path(key, "list"))?;
+    let mut paths = tree.read_lines(&info_path(key, "list"))?;
     paths.retain(|path| tree.resolve(path).as_deref() != Some("/"));
     Ok(paths)
 }
 
-pub fn lines(tree: &Tree, path: &str) -> Result<Vec<String>> {
-    Ok(tree.read_text(path)?.unwrap_or_default().lines().map(str::to_owned).collect())
-}
-
-pub fn write_lines(tree: &mut Tree, path: &str, lines: &[String]) -> Result<()> {
-    tree.write(path, lines.iter().flat_map(|line| [line, "\n"]).collect::<String>(), 0o644)
-}
-
 /// Appends the lines that a file lacks, and makes the file if need be.
 pub fn add_lines(tree: &mut Tree, path: &str, wanted: impl IntoIterator<Item = String>) -> Result<()> {
-    let mut all = lines(tree, path)?;
+    let mut all = tree.read_lines(path)?;
     let before = all.len();
     for line in wanted {
         if !all.contains(&line) {
             all.push(line);
         }
     }
-    if all.len() > before { write_lines(tree, path, &all) } else { Ok(()) }
+    if all.len() > before { tree.write_lines(path, &all) } else { Ok(()) }
 }
 
 pub fn remove_info(tree: &mut Tree, key: &str) {
@@ -132,7 +124,7 @@ pub struct Diversion {
 }
 
 pub fn diversions(tree: &Tree) -> Result<BTreeMap<String, Diversion>> {
-    let lines = lines(tree, DIVERSIONS)?;
+    let lines = tree.read_lines(DIVERSIONS)?;
     Ok(lines.as_chunks().0.iter().cloned().map(|[path, to, package]| (path, Diversion { to, package })).collect())
 }
 
@@ -140,5 +132,5 @@ pub fn edit_diversions(tree: &mut Tree, edit: impl FnOnce(&mut BTreeMap<String, 
     let mut all = diversions(tree)?;
     edit(&mut all);
     let lines: Vec<String> = all.into_iter().flat_map(|(path, it)| [path, it.to, it.package]).collect();
-    write_lines(tree, DIVERSIONS, &lines)
+    tree.write_lines(DIVERSIONS, &lines)
 }

@@ -12,8 +12,8 @@ use super::archive::{self, Package};
 use super::control::Paragraph;
 use super::data::{self, data};
 use super::script::{self, Reading};
-use crate::digest::{Blob, hex};
 use crate::store::{Fetcher, Store};
+use crate::support::digest::{Blob, hex};
 use crate::tree::decompress::decompress;
 use crate::tree::{self, Entry, Listing, Tree, path};
 

@@ -2,9 +2,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::script::{self, Reading, Sources};
-use super::{Deb, configure, control, refresh_loader_cache, relation, remove, trust, unpack, version};
+use super::{Deb, configure, control, relation, remove, unpack, version};
 use crate::fuzz;
 use crate::store::Store;
+use crate::system::{refresh_loader_cache, trust};
 use crate::tree::Tree;
 use crate::tree::fuzz::{tar_of, with_checksums};
 

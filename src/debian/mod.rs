@@ -23,10 +23,7 @@ mod version;
 mod waiting;
 
 pub use self::archive::{Catalog, Package, Repository};
-pub use self::configure::{
-    UNIT_DIRECTORIES, configure, disable_unit, enable_unit, is_masked, library_directories, mask_unit,
-    refresh_loader_cache, select_alternative, trust, unit_file, unpack_bare,
-};
+pub use self::configure::{configure, select_alternative, unpack_bare};
 pub use self::database::{Installed, installed, os_release, suite_of};
 pub use self::deb::{Deb, open};
 pub use self::remove::remove;

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::control::Paragraph;
 use super::{configure, database, relation, waiting};
-use crate::text;
+use crate::support::text;
 use crate::tree::{Entry, Tree};
 
 pub fn remove(tree: &mut Tree, packages: &[String]) -> Result<()> {

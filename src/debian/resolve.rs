@@ -13,7 +13,7 @@ use super::data::data;
 use super::relation::{self, Relation};
 use super::{database, deb, version, waiting};
 use crate::store::Fetcher;
-use crate::text;
+use crate::support::text;
 use crate::tree::Tree;
 
 #[derive(Clone, Copy, Default)]

@@ -170,14 +170,14 @@ impl<'a> Unpacker<'a> {
         let name = crate::tree::path::name(path);
         for (owner, key) in self.unpacked {
             let list_path = database::info_path(key, "list");
-            let mut list = database::lines(self.tree, &list_path)?;
+            let mut list = self.tree.read_lines(&list_path)?;
             let Some(at) = list.iter().position(|line| line.ends_with(name) && self.tree.locate(line) == real) else {
                 continue;
             };
             let replaces = |deb: &Deb, other: &str| relation::list(&deb.control, "Replaces").any(|it| it.name == other);
             if replaces(self.deb, owner) {
                 list.remove(at);
-                return database::write_lines(self.tree, &list_path, &list).map(|()| true);
+                return self.tree.write_lines(&list_path, &list).map(|()| true);
             }
             if self.debs.iter().any(|deb| deb.name() == owner && replaces(deb, self.deb.name())) {
                 return Ok(false);

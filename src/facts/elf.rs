@@ -10,8 +10,8 @@ use object::{Endian, Endianness, FileKind, Pod, ReadCache, ReadRef};
 use serde::{Deserialize, Serialize};
 
 use super::Release;
-use crate::digest::Blob;
 use crate::store::Store;
+use crate::support::digest::Blob;
 
 /// Of the parts that are read whole. A kubelet's `.data`, the largest, has 300 kB.
 const LARGEST_TABLE: u64 = 8 << 20;

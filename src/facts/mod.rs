@@ -13,12 +13,12 @@ pub use self::elf::Elf;
 pub use self::programs::{Stamped, find_in};
 pub use self::release::{Range, Release};
 pub use self::units::{Settings, Unit};
+use crate::components;
 use crate::image::{Image, layout};
-use crate::lock::Description;
-use crate::places::{BOOT_STEPS, KUBERNETES_VERSION};
-use crate::recipe::Version;
+use crate::kubernetes::Version;
+use crate::plan::{Description, preloaded};
+use crate::support::places::{BOOT_STEPS, KUBERNETES_VERSION};
 use crate::tree::{Tree, path};
-use crate::{components, preloaded};
 
 /// The release of each component in an image, where it is known.
 pub type Releases = BTreeMap<&'static str, Release>;

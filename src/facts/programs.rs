@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::{Elf, Release};
-use crate::places::{KUBEADM_SHIM, SEARCH_PATH};
+use crate::support::places::{KUBEADM_SHIM, SEARCH_PATH};
 use crate::tree::{Tree, path};
 
 /// A program, and the releases that it says it is. Nearly always that is one, or none.

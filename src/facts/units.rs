@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use crate::debian::{UNIT_DIRECTORIES, is_masked, unit_file};
+use crate::system::{UNIT_DIRECTORIES, is_masked, unit_file};
 use crate::tree::{Tree, path};
 
 /// The units that every boot reaches.

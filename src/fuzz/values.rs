@@ -1,8 +1,10 @@
 //! Targets for the modules that are single files.
 
-use crate::digest::{Checksum, Digest};
-use crate::platform::Platform;
-use crate::{fuzz, manifest, text};
+use crate::fuzz;
+use crate::kubernetes::manifest;
+use crate::support::digest::{Checksum, Digest};
+use crate::support::platform::Platform;
+use crate::support::text;
 
 #[test]
 #[ignore = "make fuzz"]

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::{Descriptor, Manifest, MediaTypes};
 use super::{Image, Reference, layer, layout};
-use crate::digest::Blob;
-use crate::platform::Platform;
 use crate::store::Store;
+use crate::support::digest::Blob;
+use crate::support::platform::Platform;
 use crate::tree::{self, Tree, tar_writer};
 
 const DOCKER_MANIFEST: &str = "/manifest.json";

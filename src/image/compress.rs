@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use serde::{Deserialize, Serialize};
 use zlib_rs::{Deflate, DeflateFlush};
 
-use crate::parallel::{self, StreamSlot};
+use crate::support::parallel::{self, StreamSlot};
 
 const GZIP_LEVEL: i32 = 5;
 const ZSTD_LEVEL: i32 = 3;

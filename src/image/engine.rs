@@ -6,10 +6,10 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use super::{Image, Reference, archive};
-use crate::digest::{Blob, Digest};
-use crate::platform::Platform;
 use crate::store::Store;
-use crate::{files, parallel};
+use crate::support::digest::{Blob, Digest};
+use crate::support::platform::Platform;
+use crate::support::{files, parallel};
 
 pub const PROVIDER_VARIABLE: &str = "KIND_EXPERIMENTAL_PROVIDER";
 /// The values of that variable that kind knows.

@@ -3,9 +3,9 @@ use serde_json::json;
 
 use super::spec::Descriptor;
 use super::{Image, Reference, Repository, archive};
-use crate::digest::Digest;
 use crate::fuzz;
 use crate::store::Store;
+use crate::support::digest::Digest;
 use crate::tree::fuzz::{tar_of, with_checksums};
 
 /// An image as old versions of Docker save it. Its config is not behind a digest, so damage reaches it.

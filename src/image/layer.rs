@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::compress::{Compression, Compressor};
 use super::spec::{Descriptor, MediaTypes};
-use crate::digest::{Blob, Digest, Hashing};
-use crate::progress::{Progress, Tracked};
 use crate::store::Store;
+use crate::support::digest::{Blob, Digest, Hashing};
+use crate::support::progress::{Progress, Tracked};
 use crate::tree::decompress::{Format, decompress};
 use crate::tree::{Listing, archive, tar_writer};
 
@@ -91,7 +91,7 @@ pub fn remember_contents(store: &Store, layer: &Layer, listing: Listing) -> Resu
 pub fn compress(store: &Store, plain: &Blob, compression: Compression) -> Result<Layer> {
     let build = || {
         let mut compressor = Compressor::new(store.writer()?, compression)?;
-        crate::files::copy(store.reader(plain)?, &mut compressor)?;
+        crate::support::files::copy(store.reader(plain)?, &mut compressor)?;
         let blob = compressor.finish()?.finish()?;
         store.remember(PLAIN, &blob, plain)?;
         Ok(Layer { blob, plain: *plain, compression })

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::spec::{Descriptor, Index, MediaTypes};
 use super::{Image, Reference, Source};
-use crate::digest::{Blob, Digest};
-use crate::error::bad_input;
 use crate::store::{Store, hash_file};
+use crate::support::digest::{Blob, Digest};
+use crate::support::error::bad_input;
+use crate::support::{files, parallel};
 use crate::tree::{Entry, File, Tree, path};
-use crate::{files, parallel};
 
 const MARKER: &str = "oci-layout";
 const MARKER_CONTENT: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;

@@ -19,11 +19,11 @@ use serde::de::DeserializeOwned;
 pub use self::compress::Compression;
 pub use self::reference::{Reference, Repository, check_tag};
 use self::spec::{Config, Descriptor, Index, Manifest};
-use crate::digest::{Blob, Digest};
-use crate::platform::Platform;
 use crate::store::Store;
+use crate::support::digest::{Blob, Digest};
+use crate::support::platform::Platform;
+use crate::support::{parallel, text};
 use crate::tree::Tree;
-use crate::{parallel, text};
 
 /// The most manifests and indexes that one image may hold, at any depth.
 const MOST_MANIFESTS: usize = 1000;

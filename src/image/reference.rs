@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use anyhow::{Error, Result, anyhow, bail};
 
-use crate::digest::Digest;
 use crate::net::redact;
-use crate::text;
+use crate::support::digest::Digest;
+use crate::support::text;
 
 const DOCKER_HUB: &str = "docker.io";
 

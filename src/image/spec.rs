@@ -10,9 +10,9 @@ use oci_spec::image::MediaType;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::digest::{Blob, Digest};
-use crate::platform::Platform;
 use crate::store::Store;
+use crate::support::digest::{Blob, Digest};
+use crate::support::platform::Platform;
 
 pub type Annotations = BTreeMap<String, String>;
 

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::file::Lock;
-use crate::error::bad_input;
-use crate::platform::Platform;
-use crate::recipe::Inherited;
-use crate::text;
+use super::{Inherited, Lock};
+use crate::support::error::bad_input;
+use crate::support::platform::Platform;
+use crate::support::text;
 use crate::tree::path;
 
 /// One pin that was added, removed or changed, on the platforms where that happened alike.

@@ -6,14 +6,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::upstream::{Defaults, KubeadmTags};
 use crate::debian::{Package, Repository};
-use crate::digest::{Blob, Checksum, Digest};
-use crate::files;
 use crate::image::Reference;
-use crate::platform::Platform;
-use crate::recipe::{Inherited, Release, Version};
-use crate::text;
+use crate::kubernetes::upstream::{Defaults, KubeadmTags};
+use crate::kubernetes::{Release, Version};
+use crate::support::digest::{Blob, Checksum, Digest};
+use crate::support::platform::Platform;
+use crate::support::{files, text};
 
 const FORMAT: u32 = 1;
 pub const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
@@ -124,6 +123,13 @@ impl PackageRequest {
             None => format!("the {user} packages as the recipe now orders them"),
         }
     }
+}
+
+/// The built-in recipe that the recipe extends, as it was when the lock was written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub name: String,
+    pub recipe: toml::Table,
 }
 
 impl Lock {

@@ -1,8 +1,10 @@
 use serde_json::json;
 
-use super::{Change, Description, Lock, host};
-use crate::digest::Blob;
+use super::{Change, Lock};
 use crate::fuzz;
+use crate::plan::Description;
+use crate::resolve::host;
+use crate::support::digest::Blob;
 
 #[test]
 #[ignore = "make fuzz"]

@@ -1,111 +1,11 @@
-//! Resolves a recipe to pins.
-//!
-//! Resolving asks one question for each input, and takes the answer from the old lock if it has one. The new lock holds
-//! the answers that were used, so it changes only as far as the recipe did, and is stale exactly when it would change.
+//! The lock file, which records the version and checksum that were chosen for each input.
 
 mod changes;
-mod describe;
-pub mod description;
 mod file;
 #[cfg(test)]
 mod fuzz;
-pub mod host;
-mod inputs;
-mod kubernetes;
-pub mod manifests;
-mod pinner;
-mod placed;
-mod preloads;
 #[cfg(test)]
 mod tests;
-pub mod upstream;
-
-use anyhow::Result;
 
 pub use self::changes::{Change, Shown, Values};
-pub use self::describe::kubernetes_version;
-pub use self::description::Description;
-pub use self::file::Lock;
-pub use self::inputs::Inputs;
-use self::pinner::Pinner;
-pub use self::pinner::Stale;
-use crate::error::bad_input;
-use crate::platform::Platform;
-use crate::recipe::Loaded;
-use crate::registry::Registries;
-use crate::store::Fetcher;
-
-pub struct Resolver<'a> {
-    pub fetcher: &'a Fetcher,
-    pub registries: &'a Registries,
-    /// Fail with [`Stale`] rather than change the lock.
-    pub locked: bool,
-}
-
-pub struct Resolved {
-    pub lock: Lock,
-    /// One for each platform that was asked for.
-    pub descriptions: Vec<Description>,
-}
-
-impl Resolver<'_> {
-    pub fn inputs(&self, platform: Platform) -> Inputs<'_> {
-        Inputs { fetcher: self.fetcher, registries: self.registries, platform }
-    }
-
-    /// Describes the `wanted` platforms. The lock covers the recipe's too.
-    pub fn resolve(&self, loaded: &Loaded, wanted: &[Platform], old: &Lock) -> Result<Resolved> {
-        let mut others: Vec<Platform> = loaded.recipe.platforms.clone();
-        others.retain(|platform| !wanted.contains(platform));
-
-        let mut lock = Lock {
-            kubernetes: None,
-            platforms: Default::default(),
-            inherited: loaded.inherited.clone(),
-            ..old.clone()
-        };
-        if loaded.follows_host {
-            // A colleague's machine may be of another architecture, and its pins are for it to change.
-            lock.platforms = old.platforms.clone();
-            lock.platforms.retain(|platform, _| !wanted.contains(platform) && !others.contains(platform));
-        }
-        let descriptions =
-            wanted.iter().map(|platform| self.add(loaded, *platform, old, &mut lock)).collect::<Result<_>>()?;
-
-        // Resolving a platform may fetch its inputs, so one that is not built is left alone while nothing has changed.
-        let mut unchanged = lock.clone();
-        unchanged
-            .platforms
-            .extend(others.iter().filter_map(|platform| Some((*platform, old.platforms.get(platform)?.clone()))));
-        if unchanged == *old && others.iter().all(|platform| old.platforms.contains_key(platform)) {
-            return Ok(Resolved { lock: unchanged, descriptions });
-        }
-        for platform in others {
-            self.add(loaded, platform, old, &mut lock)?;
-        }
-        if self.locked {
-            return Err(Stale(old.staleness(&lock)).into());
-        }
-        Ok(Resolved { lock: lock.of_this_builder(), descriptions })
-    }
-
-    fn add(&self, loaded: &Loaded, platform: Platform, old: &Lock, lock: &mut Lock) -> Result<Description> {
-        let mut pinner = Pinner::new(self.inputs(platform), old, lock, self.locked);
-        let earlier = lock.kubernetes.as_ref();
-        let (description, kubernetes) =
-            describe::describe(&mut pinner, &loaded.recipe, &old.defaults, earlier.or(old.kubernetes.as_ref()))?;
-        if let (Some(one), Some(other)) = (earlier, &kubernetes)
-            && one.version != other.version
-        {
-            return Err(bad_input!(
-                "the source for {platform} holds Kubernetes {}, but another platform's holds {}; use one release",
-                other.version,
-                one.version
-            ));
-        }
-        let pins = pinner.finish();
-        lock.platforms.insert(platform, pins);
-        lock.kubernetes = kubernetes;
-        Ok(description)
-    }
-}
+pub use self::file::*;

@@ -7,14 +7,13 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::file::{Download, ImagePin, KubernetesPin, Lock, PackageRequest, PackageSet, Pins};
-use super::upstream::{Defaults, KubeadmTags};
+use super::{Download, ImagePin, Inherited, KubernetesPin, Lock, PackageRequest, PackageSet, Pins};
 use crate::debian::Package;
-use crate::digest::{Blob, Checksum, Digest};
 use crate::image::Reference;
-use crate::platform::Platform;
-use crate::recipe::Inherited;
-use crate::text;
+use crate::kubernetes::upstream::{Defaults, KubeadmTags};
+use crate::support::digest::{Blob, Checksum, Digest};
+use crate::support::platform::Platform;
+use crate::support::text;
 
 /// Text made of what TOML quotes or escapes, and what editors change.
 fn awkward() -> BoxedStrategy<String> {

@@ -21,8 +21,8 @@ use tokio::runtime::Runtime;
 pub use self::mirrors::Mirrors;
 pub use self::response::{NotFound, Response};
 pub use self::retry::Transient;
-use crate::files;
-use crate::progress::Progress;
+use crate::support::files;
+use crate::support::progress::Progress;
 
 const MOST_REDIRECTS: usize = 10;
 

@@ -3,10 +3,11 @@
 use anyhow::Result;
 
 use crate::components::{self, Layer, Licence};
-use crate::lock::description::{Component, Input};
-use crate::lock::{Description, Inputs};
+use crate::parts;
+use crate::plan::description::{Component, Input};
+use crate::plan::{Description, Inputs};
+use crate::support::parallel;
 use crate::tree::{Entry, File, Listing, Tree, path};
-use crate::{parallel, parts};
 
 const LICENSES: &str = "/LICENSES";
 

@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use toml::{Table, Value, toml};
 
-use crate::lock::Description;
+use crate::kubernetes::Version;
 use crate::parts;
-use crate::places::CONTAINERD_CONFIG;
-use crate::recipe::model::Runtime;
-use crate::recipe::{Version, merge_tables};
+use crate::plan::Description;
+use crate::plan::description::Runtime;
+use crate::recipe::merge_tables;
+use crate::support::places::CONTAINERD_CONFIG;
 use crate::tree::Tree;
 
 const HOSTS: &str = "/etc/containerd/certs.d";

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::part;
-use crate::lock::Description;
-use crate::places::{BOOT_STEPS, IPTABLES_BACKEND};
+use crate::plan::Description;
+use crate::support::places::{BOOT_STEPS, IPTABLES_BACKEND};
 use crate::tree::Tree;
 use crate::{debian, parts};
 

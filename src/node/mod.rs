@@ -15,11 +15,12 @@ use crate::components::Layer;
 use crate::debian::{self, Deb, Package};
 use crate::image::spec::{Config, Container};
 use crate::image::{Image, Variant};
-use crate::lock::description::{self, Role};
-use crate::lock::{Description, Inputs};
-use crate::parallel;
 use crate::parts::{self, ImageSettings};
-use crate::places::SEARCH_PATH;
+use crate::plan::description::{self, Role};
+use crate::plan::{Description, Inputs};
+use crate::support::parallel;
+use crate::support::places::SEARCH_PATH;
+use crate::system;
 use crate::tree::{Listing, Tree};
 
 /// A user's file of this size goes in a layer of its own kind, so that editing a small one uploads little.
@@ -128,13 +129,15 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     stack.remove_unwanted();
     files.put_in(&mut stack.tree)?;
     settings::switch_units(&mut stack.tree, &description.systemd)?;
-    debian::refresh_loader_cache(&mut stack.tree)?;
+    system::refresh_loader_cache(&mut stack.tree)?;
     stack.tree.write(description::PATH, serde_json::to_vec_pretty(description)?, 0o644)?;
     stack.cut_as_it_is("configuration")?;
 
     for path in &stack.unmatched {
-        let meant =
-            crate::text::closest(path, stack.tree.children(crate::tree::path::parent(path)).map(|(path, _)| path));
+        let meant = crate::support::text::closest(
+            path,
+            stack.tree.children(crate::tree::path::parent(path)).map(|(path, _)| path),
+        );
         let advice = meant.map_or("check the path".to_owned(), |meant| format!("did you mean `{meant}`?"));
         inputs.fetcher.progress.warn(&format!("`remove.paths` has {path}, which is not in the image; {advice}"));
     }

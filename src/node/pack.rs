@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::Node;
-use crate::digest::{Blob, Digest};
 use crate::image::spec::{Annotations, Descriptor, History, Index, Manifest, MediaTypes};
 use crate::image::{Image, layer};
-use crate::parallel;
-use crate::platform::Platform;
-use crate::progress::Progress;
 use crate::store::Store;
+use crate::support::digest::{Blob, Digest};
+use crate::support::parallel;
+use crate::support::platform::Platform;
+use crate::support::progress::Progress;
 
 /// The time of files that have none, as a config spells it.
 pub const CREATED: &str = "2000-01-01T00:00:00Z";

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::debian;
 use crate::parts::Part;
+use crate::system;
 use crate::tree::Tree;
 
 const SETUID: u32 = 0o4000;
@@ -22,9 +22,9 @@ pub fn apply(tree: &mut Tree, part: &Part) -> Result<()> {
             entry.mode &= !SETUID;
         }
     }
-    part.disable.iter().try_for_each(|unit| debian::disable_unit(tree, unit))?;
+    part.disable.iter().try_for_each(|unit| system::disable_unit(tree, unit))?;
     part.directories.iter().try_for_each(|path| tree.make_directory(path))?;
     part.links.iter().try_for_each(|(path, target)| tree.symlink(path, target))?;
-    part.enable.iter().try_for_each(|unit| debian::enable_unit(tree, unit))?;
-    part.mask.iter().try_for_each(|unit| debian::mask_unit(tree, unit))
+    part.enable.iter().try_for_each(|unit| system::enable_unit(tree, unit))?;
+    part.mask.iter().try_for_each(|unit| system::mask_unit(tree, unit))
 }

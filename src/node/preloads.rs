@@ -6,16 +6,16 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::{iptables, open_packages, pack};
 use crate::debian::{self, Package};
-use crate::digest::{Blob, Digest};
 use crate::image::spec::{Config, Container, Descriptor, Manifest, MediaTypes};
 use crate::image::{Compression, Image, archive, layer, layout};
-use crate::lock::description::{File, Origin, Preload, Role};
-use crate::lock::upstream::UPSTREAM;
-use crate::lock::{Description, Inputs};
-use crate::places::SEARCH_PATH;
+use crate::kubernetes::upstream::UPSTREAM;
+use crate::plan::description::{File, Origin, Preload, Role};
+use crate::plan::{Description, Inputs, preloaded};
+use crate::support::digest::{Blob, Digest};
+use crate::support::places::SEARCH_PATH;
+use crate::support::{parallel, text};
 use crate::tree::decompress::Format;
 use crate::tree::{Tree, path};
-use crate::{parallel, preloaded, text};
 
 /// zstd is several times faster than the gzip around it would be, and smaller, and leaves a node less to copy at boot.
 const COMPRESSION: Compression = Compression::Zstd;

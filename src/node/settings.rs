@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 
 use super::{containerd, iptables, part};
-use crate::digest::Digest;
-use crate::lock::Description;
-use crate::places::{KUBEADM_SHIM, KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
-use crate::recipe::model::Systemd;
+use crate::plan::Description;
+use crate::plan::description::Systemd;
+use crate::support::digest::Digest;
+use crate::support::places::{KUBEADM_SHIM, KUBELET_DEFAULTS, KUBERNETES_VERSION, NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::tree::{CONSTANT_TIME, Tree, path};
-use crate::{debian, parts};
+use crate::{debian, parts, system};
 
 const LOCAL_KUBEADM: &str = "/usr/local/bin/kubeadm";
 
@@ -43,7 +43,7 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     for pem in &description.base.certificates {
         // Named by content, so that a recipe on top of this image cannot overwrite it by chance.
         let hash = Digest::of(pem.as_bytes()).short();
-        debian::trust(tree, &format!("nodesmith-{hash}"), pem)?;
+        system::trust(tree, &format!("nodesmith-{hash}"), pem)?;
     }
     containerd::configure(tree, description)?;
 
@@ -90,11 +90,11 @@ pub fn switch_units(tree: &mut Tree, systemd: &Systemd) -> Result<()> {
         let before = debian::with_deferred(tree)?;
         let mut after = before.clone();
         for unit in &systemd.enable {
-            debian::enable_unit(&mut after, unit).with_context(|| format!("cannot enable {unit}"))?;
+            system::enable_unit(&mut after, unit).with_context(|| format!("cannot enable {unit}"))?;
         }
         tree.apply(&after.changes_since(&before)?)?;
     }
-    systemd.mask.iter().try_for_each(|unit| debian::mask_unit(tree, unit))
+    systemd.mask.iter().try_for_each(|unit| system::mask_unit(tree, unit))
 }
 
 /// Adds to a file that a base image of ours may have already.

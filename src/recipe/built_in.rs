@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::{Release, version};
-use crate::text;
+use crate::kubernetes::{Release, version};
+use crate::support::text;
 
 /// Kubernetes minors come last, oldest first.
 const RECIPES: [(&str, &str); 7] = [
@@ -44,7 +44,7 @@ impl Origin {
         if path.is_file() {
             return Ok(Self::File(path));
         }
-        let folder = crate::files::directory_of(&path);
+        let folder = crate::support::files::directory_of(&path);
         let neighbours = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let neighbours = neighbours.map(|name| Path::new(written).with_file_name(name).to_string_lossy().into_owned());
         let names = RECIPES.map(|(name, _)| name);

@@ -4,19 +4,13 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
 
 use super::format::OrFalse;
-use super::model::{Component, Recipe};
+use super::model::{Component, OtherComponents, Recipe};
 use crate::components;
 
 /// These have further keys, and so a field of their own in [`Recipe`].
 const WITH_OWN_KEYS: [&str; 4] = ["cni", "containerd", "iptables", "kubernetes"];
-
-/// The components that have only a version, a checksum and a source.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Component>")]
-pub struct OtherComponents(BTreeMap<String, Component>);
 
 impl TryFrom<BTreeMap<String, Component>> for OtherComponents {
     type Error = anyhow::Error;

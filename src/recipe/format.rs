@@ -9,12 +9,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{tags, version};
+use super::tags;
 use crate::image::{Reference, check_tag};
+use crate::kubernetes::version;
 use crate::net::redact;
-use crate::platform::Platform;
+use crate::support::platform::Platform;
+use crate::support::{digest, text};
 use crate::tree::path;
-use crate::{digest, text};
 
 /// The schema keyword that names a [`Format`].
 pub const KEYWORD: &str = "x-format";

@@ -1,8 +1,9 @@
 use std::path::Path;
 
 use super::format::{Format, Surroundings};
-use super::{Options, Origin, Release, Version, load, tags};
+use super::{Options, Origin, load, tags};
 use crate::fuzz;
+use crate::kubernetes::{Release, Version};
 
 #[test]
 #[ignore = "make fuzz"]

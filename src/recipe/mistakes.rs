@@ -5,7 +5,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::Result;
 
-use crate::error::bad_input;
+use crate::support::error::bad_input;
 
 /// Enough for any real recipe, and a bound on the output for a file that is none.
 const MOST_SHOWN: usize = 100;

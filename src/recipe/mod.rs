@@ -11,12 +11,10 @@ pub mod model;
 mod parse;
 mod rules;
 pub mod tags;
-mod version;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use toml::Table;
 
 pub use self::built_in::Origin;
@@ -26,15 +24,15 @@ pub use self::merge::merge_tables;
 use self::mistakes::Document;
 pub use self::model::Recipe;
 use self::parse::Places;
-pub use self::version::{Release, Version};
-use crate::error::bad_input;
-use crate::files;
+use crate::kubernetes::Release;
+use crate::support::error::bad_input;
+use crate::support::files;
 
 pub const DEFAULT_FILE: &str = "nodesmith.toml";
 const LONGEST_CHAIN: usize = 32;
 
 /// What a recipe took from a built-in one. A lock keeps it, so that a newer nodesmith changes no pin unasked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Inherited {
     pub name: String,
     pub recipe: Table,

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::Release;
-use super::components::OtherComponents;
 use super::format::{self as text, Map, OrFalse};
-use crate::digest::Checksum;
 use crate::image::spec::MediaTypes;
 use crate::image::{Compression, Reference};
-use crate::platform::Platform;
+use crate::kubernetes::Release;
+use crate::support::digest::Checksum;
+use crate::support::platform::Platform;
 
 /// How nodesmith builds a Kubernetes node image.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -76,6 +75,16 @@ pub struct Image {
     /// The creation time in the image's config, as in "2026-01-31T00:00:00Z".
     #[schemars(with = "text::Time")]
     pub created: Option<String>,
+}
+
+impl Image {
+    /// The templates of the tags that do not move: the recipe's, or else the default.
+    pub fn tag_templates(&self, is_node: bool) -> Vec<String> {
+        match &self.tags {
+            Some(tags) if !(tags.is_empty() && self.moving_tags.is_empty()) => tags.clone(),
+            _ => vec![if is_node { "{kubernetes}" } else { "base" }.to_owned()],
+        }
+    }
 }
 
 /// The operating system.
@@ -162,6 +171,11 @@ pub struct Source {
     pub member: Option<String>,
 }
 
+/// The components that have only a version, a checksum and a source.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Component>")]
+pub struct OtherComponents(pub(super) BTreeMap<String, Component>);
+
 /// A program or set of programs, from upstream's release unless it has a source.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -223,16 +237,15 @@ pub struct Containerd {
     pub runtimes: BTreeMap<String, Runtime>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("x-rule" = "runtime"))]
 pub struct Runtime {
     /// A runtime that takes runc's arguments, such as "/usr/bin/crun".
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "text::ImagePath")]
     pub binary: Option<String>,
     /// A shim, such as "io.containerd.runsc.v1".
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "type")]
     #[schemars(with = "text::Word")]
     pub shim: Option<String>,
 }
@@ -328,7 +341,7 @@ pub struct Preload {
 }
 
 /// What to leave out of all that the recipe gets by default, from its parents or from its base image.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Remove {
     #[schemars(with = "Vec<text::Package>")]
@@ -339,7 +352,6 @@ pub struct Remove {
     #[schemars(with = "Vec<text::Image>")]
     pub preload: Vec<Reference>,
     /// The paths and names that have undone an entry of a parent. Set by `extends`, never by a user.
-    #[serde(skip_serializing)]
     #[schemars(skip)]
     pub matched: Vec<String>,
 }
@@ -352,7 +364,7 @@ pub struct Check {
     pub allow: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Systemd {
     #[schemars(with = "Vec<text::Unit>")]

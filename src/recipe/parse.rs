@@ -11,8 +11,8 @@ use toml::{Spanned, Table, Value};
 use super::format::{self, Format, Surroundings};
 use super::mistakes::Document;
 use super::rules;
-use crate::platform::Platform;
-use crate::text;
+use crate::support::platform::Platform;
+use crate::support::text;
 
 /// Where each key of a file stands, by its dotted path.
 pub type Places = BTreeMap<String, Range<usize>>;

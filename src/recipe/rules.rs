@@ -10,7 +10,7 @@ use super::mistakes::Document;
 use super::model::{Component, Debian, Kubernetes};
 use crate::image::Compression;
 use crate::image::spec::MediaTypes;
-use crate::text;
+use crate::support::text;
 
 /// Checks which keys a table has, by the rule that its schema names.
 pub fn of_table(rule: Option<&str>, keys: &[&str]) -> Option<String> {

@@ -5,18 +5,10 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use super::Version;
-use crate::digest::Digest;
 use crate::image::check_tag;
-use crate::text;
-
-/// The templates of the tags that do not move: the recipe's, or else the default.
-pub fn templates(image: &super::model::Image, is_node: bool) -> Vec<String> {
-    match &image.tags {
-        Some(tags) if !(tags.is_empty() && image.moving_tags.is_empty()) => tags.clone(),
-        _ => vec![if is_node { "{kubernetes}" } else { "base" }.to_owned()],
-    }
-}
+use crate::kubernetes::Version;
+use crate::support::digest::Digest;
+use crate::support::text;
 
 /// Fills in a template for an image. A `+` becomes `_`, as in upstream's own tags.
 pub fn expand(template: &str, kubernetes: Option<&Version>, digest: &Digest) -> Result<String> {

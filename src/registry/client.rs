@@ -2,24 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Read;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Error, Result, anyhow};
-use oci_client::errors::{OciEnvelope, OciError, OciErrorCode};
+use oci_client::errors::OciErrorCode;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 
 use super::challenge::Challenge;
 use super::credentials::{self, Credentials};
 use super::redirected::AnonymousTokens;
+use super::status::{errors, explained, failure};
 use super::{locked, login};
 use crate::image::Repository;
 use crate::net::{Response, is_loopback};
 use crate::store::Fetcher;
-
-/// How much of a registry's own words an error repeats.
-const LONGEST_EXPLANATION: usize = 300;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -231,31 +228,4 @@ fn split_scheme(mirrored: &str) -> (Option<&'static str>, Repository) {
     // A registry's login comes from `docker login` alone.
     let registry = authority.rsplit('@').next().unwrap_or(authority);
     (scheme, Repository { registry: registry.to_owned(), path: path.to_owned() })
-}
-
-/// The error for an unwanted status, with the registry's explanation if it gave one.
-pub fn failure(mut response: Response) -> Error {
-    let errors = errors(&mut response);
-    explained(&response, &errors)
-}
-
-/// The errors in a reply's body, if it has the specification's form.
-pub fn errors(response: &mut Response) -> Vec<OciError> {
-    serde_json::from_reader::<_, OciEnvelope>(response.take(1 << 16)).map(|reply| reply.errors).unwrap_or_default()
-}
-
-fn explained(response: &Response, errors: &[OciError]) -> Error {
-    let messages = crate::text::list(errors.iter().map(|error| &error.message));
-    let explanation: String =
-        messages.chars().filter(|letter| !letter.is_control()).take(LONGEST_EXPLANATION).collect();
-    response.failure(&if explanation.is_empty() { explanation } else { format!(" ({explanation})") })
-}
-
-pub fn successful(response: Response) -> Result<Response> {
-    if response.status().is_success() { Ok(response) } else { Err(failure(response)) }
-}
-
-/// `None` for 404.
-pub fn found(response: Response) -> Result<Option<Response>> {
-    (response.status() != StatusCode::NOT_FOUND).then(|| successful(response)).transpose()
 }

@@ -11,9 +11,9 @@ use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 use oci_client::secrets::RegistryAuth;
 use serde_json::{Value, json};
 
-use crate::files;
 use crate::image::Repository;
-use crate::progress::Progress;
+use crate::support::files;
+use crate::support::progress::Progress;
 
 /// The name under which Docker keeps its login to Docker Hub.
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";

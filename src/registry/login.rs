@@ -10,8 +10,8 @@ use reqwest::{Method, Url};
 use serde::Deserialize;
 
 use super::challenge::Challenge;
-use crate::files;
 use crate::net::{Net, Response, Transient, is_loopback, redact};
+use crate::support::files;
 
 #[derive(Deserialize)]
 struct Grant {

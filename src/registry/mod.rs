@@ -15,6 +15,7 @@ mod pull;
 mod push;
 mod redirected;
 mod referrers;
+mod status;
 mod tags;
 mod upload;
 

@@ -7,12 +7,13 @@ use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::{Method, StatusCode};
 
 use super::Registries;
-use super::client::{Access, Client, found, successful};
-use crate::digest::{Blob, Digest};
-use crate::files;
+use super::client::{Access, Client};
+use super::status::{found, successful};
 use crate::image::spec::{Descriptor, MediaTypes};
 use crate::image::{Image, Reference, Source};
 use crate::net::{Response, Transient};
+use crate::support::digest::{Blob, Digest};
+use crate::support::files;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
 

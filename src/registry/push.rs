@@ -8,14 +8,15 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
-use super::client::{Access, Client, Refused, successful};
+use super::client::{Access, Client, Refused};
 use super::pull::claimed_digest;
+use super::status::successful;
 use super::{Registries, Unreadable, locked};
-use crate::digest::{Blob, Digest};
 use crate::image::spec::Descriptor;
 use crate::image::{Image, Repository};
 use crate::net::Response;
-use crate::parallel;
+use crate::support::digest::{Blob, Digest};
+use crate::support::parallel;
 
 /// A repository that is being pushed to. It may be shared between threads, and sends no blob twice.
 pub struct Destination {

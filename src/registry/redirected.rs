@@ -9,7 +9,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 
 use super::challenge::Challenge;
-use super::client::failure;
+use super::status::failure;
 use super::{locked, login};
 use crate::net::{Net, Response};
 

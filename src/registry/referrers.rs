@@ -5,11 +5,12 @@ use oci_client::annotations::ORG_OPENCONTAINERS_IMAGE_TITLE as TITLE;
 use reqwest::Method;
 use reqwest::header::ACCEPT;
 
-use super::client::{Refused, successful};
+use super::client::Refused;
 use super::push::Destination;
-use crate::digest::{Blob, Digest};
-use crate::files;
+use super::status::successful;
 use crate::image::spec::{Annotations, Descriptor, Index, Manifest, MediaTypes};
+use crate::support::digest::{Blob, Digest};
+use crate::support::files;
 
 const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 

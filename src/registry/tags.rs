@@ -11,9 +11,10 @@ use reqwest::header::LINK;
 use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 
-use super::client::{Client, Refused, errors, successful};
-use crate::files;
+use super::client::{Client, Refused};
+use super::status::{errors, successful};
 use crate::net::{Response, refuse_downgrade};
+use crate::support::files;
 
 const MOST_PAGES: usize = 1000;
 

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, LOCATION, RANGE};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 
-use super::client::{Client, found, successful};
-use crate::digest::{Blob, Digest};
+use super::client::Client;
+use super::status::{found, successful};
 use crate::net::{Response, Transient, refuse_downgrade};
-use crate::progress::Task;
+use crate::support::digest::{Blob, Digest};
+use crate::support::progress::Task;
 
 /// The largest chunk that GHCR takes.
 const CHUNK: u64 = 4 << 20;

@@ -9,8 +9,8 @@ use super::inventory::Inventory;
 use super::markdown;
 use crate::image::{Image, Variant};
 use crate::lock::{Change, Shown, Values};
-use crate::platform::Platform;
-use crate::text;
+use crate::support::platform::Platform;
+use crate::support::text;
 use crate::tree::{Entry, Kind, Tree};
 
 #[derive(Serialize)]

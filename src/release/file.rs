@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::digest::Digest;
-use crate::files;
 use crate::image::{Reference, Repository};
-use crate::recipe::Version;
+use crate::kubernetes::Version;
+use crate::support::digest::Digest;
+use crate::support::files;
 
 /// Raised only when an older reader would misunderstand a file. New fields do not raise it.
 const VERSION: u64 = 1;

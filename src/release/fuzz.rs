@@ -1,7 +1,7 @@
 use super::file::ReleaseFile;
 use super::mentions::Scanner;
-use crate::digest::Digest;
 use crate::fuzz;
+use crate::support::digest::Digest;
 
 #[test]
 #[ignore = "make fuzz"]

@@ -6,13 +6,14 @@ use anyhow::{Error, Result};
 use serde::Serialize;
 
 use super::file::{ImageFacts, PlatformFacts};
-use crate::digest::{Checksum, Digest};
 use crate::facts::Facts;
 use crate::image::{Image, Reference, Variant, layer};
-use crate::lock::description::{self, Description, Input};
-use crate::recipe::Version;
+use crate::kubernetes::{self, Version};
+use crate::plan::description::{self, Description, Input};
+use crate::support::digest::{Checksum, Digest};
+use crate::support::parallel;
 use crate::tree::{Entry, Tree};
-use crate::{check, debian, lock, parallel};
+use crate::{check, debian};
 
 /// One platform.
 #[derive(Default, Serialize)]
@@ -139,7 +140,7 @@ pub fn kubernetes_of(image: &Image) -> Result<Option<Version>> {
     for descriptor in image.variants()?.iter().take(1).flat_map(|variant| variant.manifest.layers.iter().rev()) {
         let mut tree = Tree::new(image.store());
         tree.apply(&layer::unpack(image.store(), &image.blob(descriptor)?)?.listing)?;
-        if let Some(version) = lock::kubernetes_version(&tree)? {
+        if let Some(version) = kubernetes::version_in(&tree)? {
             return Ok(Some(version));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::{Entry, ReleaseFile};
 use super::markdown;
-use crate::text;
+use crate::support::text;
 
 pub fn notes(release: &ReleaseFile) -> String {
     let mut seen = BTreeSet::new();

@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::file::ReleaseFile;
 use super::inventory;
 use super::mentions::{Mention, Scanner};
-use crate::digest::Digest;
-use crate::error::bad_input;
 use crate::image::{Reference, Repository};
-use crate::recipe::Version;
+use crate::kubernetes::Version;
 use crate::recipe::tags::Claim;
 use crate::registry::Registries;
-use crate::{files, parallel, text};
+use crate::support::digest::Digest;
+use crate::support::error::bad_input;
+use crate::support::{files, parallel, text};
 
 const UPSTREAM: &str = "docker.io/kindest/node";
 

@@ -10,11 +10,11 @@ use serde::Serialize;
 use super::file::{self, Entry, ImageFacts};
 use super::inventory::Inventory;
 use super::sbom;
-use crate::digest::{Blob, Digest};
-use crate::error::bad_input;
 use crate::image::Image;
-use crate::parallel;
 use crate::registry::{Destination, Unreadable};
+use crate::support::digest::{Blob, Digest};
+use crate::support::error::bad_input;
+use crate::support::parallel;
 
 const EARLY_UPLOADS: usize = 4;
 

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::inventory::{Component, Inventory, Package, Preload};
-use crate::digest::{Checksum, Digest};
 use crate::image::Variant;
 use crate::registry::Attachment;
+use crate::support::digest::{Checksum, Digest};
 use crate::tree::CONSTANT_TIME;
 
 pub const ATTACHMENT: Attachment = Attachment { media_type: "application/spdx+json", file_name: "nodesmith.spdx.json" };

@@ -10,8 +10,8 @@ use anyhow::Result;
 
 use super::part::Window;
 use super::{SCRATCH, Store};
-use crate::digest::{Blob, Hashing};
-use crate::files::Temporary;
+use crate::support::digest::{Blob, Hashing};
+use crate::support::files::Temporary;
 
 /// Has no name in the store until it is finished.
 pub struct BlobWriter {

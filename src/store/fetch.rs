@@ -12,10 +12,10 @@ use reqwest::{Method, StatusCode};
 use super::Store;
 use super::partial::{ALIAS, Partial};
 use super::vendor::Vendor;
-use crate::digest::{Blob, Checksum};
 use crate::net::{Net, NotFound, Response, Transient, redact};
-use crate::progress::{Progress, Tracked};
-use crate::{files, text};
+use crate::support::digest::{Blob, Checksum};
+use crate::support::progress::{Progress, Tracked};
+use crate::support::{files, text};
 
 /// The largest single input. A server tarball is under 1 GiB.
 const DOWNLOAD_LIMIT: u64 = 16 << 30;

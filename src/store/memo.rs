@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{MEMOS, SCRATCH, Store, used};
-use crate::digest::Digest;
-use crate::files::Temporary;
+use crate::support::digest::Digest;
+use crate::support::files::Temporary;
 
 impl Store {
     /// The remembered result for `key`, or else what `compute` returns, computed by one process only.

@@ -24,9 +24,9 @@ use anyhow::{Context, Result};
 pub use self::blob::{BlobReader, BlobWriter};
 pub use self::fetch::{Fetcher, WrongChecksum};
 pub use self::upkeep::{Prune, prune, usage};
-use crate::digest::{Blob, Digest, Hashing};
-use crate::files;
-use crate::progress::Progress;
+use crate::support::digest::{Blob, Digest, Hashing};
+use crate::support::files;
+use crate::support::progress::Progress;
 
 /// The format's version. Another format gets a directory beside this one.
 const FORMAT: &str = "v1";

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, hash, used};
-use crate::digest::{Blob, Digest};
+use crate::support::digest::{Blob, Digest};
 
 const PART: &str = "part1";
 

@@ -6,9 +6,9 @@ use anyhow::Result;
 use sha2::{Digest as _, Sha512};
 
 use super::{SCRATCH, Store, open_lock};
-use crate::digest::{Blob, Checksum, Hashing};
-use crate::files;
-use crate::interrupt::Cleanup;
+use crate::support::digest::{Blob, Checksum, Hashing};
+use crate::support::files;
+use crate::support::interrupt::Cleanup;
 
 /// The memo that maps a SHA-512 to the blob that had it.
 pub const ALIAS: &str = "sha512";

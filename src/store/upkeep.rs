@@ -8,8 +8,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{BLOBS, FORMAT, IN_USE, LOCKS, MEMOS, SCRATCH, Store, hash_file, open_lock};
-use crate::parallel;
-use crate::progress::Progress;
+use crate::support::parallel;
+use crate::support::progress::Progress;
 
 #[derive(Default, Serialize)]
 pub struct Usage {

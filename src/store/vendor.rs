@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, hash_file};
-use crate::digest::{Blob, Checksum};
-use crate::files;
+use crate::support::digest::{Blob, Checksum};
+use crate::support::files;
 
 const MARKER: &str = "vendor.json";
 const VERSION: u32 = 1;

@@ -8,8 +8,8 @@ use tar::{EntryType, Header};
 
 use super::decompress::{Format, decompress};
 use super::{Entry, File, Kind, Listing, path};
-use crate::digest::Blob;
 use crate::store::Store;
+use crate::support::digest::Blob;
 
 /// The most entries in one archive. A node image has about 10,000.
 const MOST_ENTRIES: usize = 500_000;

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Read};
 
 use anyhow::{Result, bail};
 
-use crate::parallel::StreamSlot;
+use crate::support::parallel::StreamSlot;
 
 /// The most that one compressed stream may expand to. A whole node image is about 1 GiB.
 const EXPANSION_LIMIT: u64 = 32 << 30;

@@ -6,8 +6,8 @@ use std::io::Read;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Blob;
 use crate::store::Store;
+use crate::support::digest::Blob;
 
 /// The time of every entry that has none of its own: 2000-01-01. Some programs take zero to mean "never".
 pub const CONSTANT_TIME: u64 = 946_684_800;

@@ -187,6 +187,15 @@ impl Tree {
         self.insert(path, Entry::file(file, mode))
     }
 
+    /// None, if there is no such file.
+    pub fn read_lines(&self, path: &str) -> Result<Vec<String>> {
+        Ok(self.read_text(path)?.unwrap_or_default().lines().map(str::to_owned).collect())
+    }
+
+    pub fn write_lines(&mut self, path: &str, lines: &[String]) -> Result<()> {
+        self.write(path, lines.iter().flat_map(|line| [line, "\n"]).collect::<String>(), 0o644)
+    }
+
     pub fn symlink(&mut self, path: &str, target: &str) -> Result<()> {
         self.insert(path, Entry::symlink(target))
     }

@@ -42,3 +42,7 @@ pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(parent(path)), |directory| Some(parent(directory)))
         .take_while(|directory| *directory != "/")
 }
+
+pub fn is_at_or_below(file: &str, directory: &str) -> bool {
+    file.strip_prefix(directory.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

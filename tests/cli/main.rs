@@ -11,6 +11,7 @@ mod downloads;
 mod foreign_base;
 mod golden;
 mod hostile;
+mod imports;
 mod inspect;
 mod interruptions;
 mod kept_formats;

@@ -1,8 +1,9 @@
 //! What a recipe and its lock say about an image's tags before it is built.
 
-use crate::cli::recipes::Target;
-use crate::digest::Digest;
-use crate::recipe::{Loaded, Version, tags};
+use crate::build::Target;
+use crate::kubernetes::Version;
+use crate::recipe::{Loaded, tags};
+use crate::support::digest::Digest;
 
 #[derive(Default)]
 pub struct Expected {
@@ -15,7 +16,7 @@ impl Expected {
     pub fn of(target: &Target) -> Option<Self> {
         let (Loaded { recipe, .. }, kubernetes) = target.peek().ok()?;
         let may_be_node = recipe.kubernetes.is_some() || recipe.base.image.is_some();
-        let templates = [tags::templates(&recipe.image, may_be_node), recipe.image.moving_tags].concat();
+        let templates = [recipe.image.tag_templates(may_be_node), recipe.image.moving_tags].concat();
         Some(Self { templates, kubernetes })
     }
 

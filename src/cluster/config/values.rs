@@ -4,7 +4,7 @@
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use crate::text;
+use crate::support::text;
 
 /// A key's path, with the next step.
 pub type Mistake = (String, String);

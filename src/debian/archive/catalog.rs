@@ -12,9 +12,9 @@ use crate::debian::control::Paragraph;
 use crate::debian::relation::Relation;
 use crate::debian::version;
 use crate::net::redact;
-use crate::platform::Platform;
 use crate::store::Fetcher;
-use crate::{parallel, text};
+use crate::support::platform::Platform;
+use crate::support::{parallel, text};
 
 pub struct Catalog {
     platform: Platform,

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use super::host::HOST;
 use super::mirrors::{self, Kind, Root};
 use super::{Package, is_debian, join, release, snapshot};
-use crate::digest::Blob;
 use crate::net::NotFound;
 use crate::store::{Fetcher, WrongChecksum};
+use crate::support::digest::Blob;
 
 /// Whether each of the host's sources is Debian's, by its URL. A source is looked at only once it has failed to give a
 /// file, so that a locked build from a sound mirror reads no Release file.

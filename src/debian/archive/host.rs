@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::{DEBIAN, SECURITY};
 use crate::debian::control::{self, Paragraph};
-use crate::files;
+use crate::support::files;
 
 pub static HOST: LazyLock<Vec<HostMirror>> = LazyLock::new(|| {
     let config = env::var_os("APT_CONFIG").and_then(|path| files::read_text(Path::new(&path)).ok());

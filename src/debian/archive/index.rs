@@ -6,8 +6,8 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 
 use crate::debian::control::{self, Paragraph};
-use crate::digest::Blob;
 use crate::store::Store;
+use crate::support::digest::Blob;
 use crate::tree::decompress::decompress;
 
 /// The first three are searched without parsing the rest.

@@ -18,7 +18,7 @@ pub use self::download::download;
 #[cfg(test)]
 pub use self::host::mirrors as host_mirrors;
 pub use self::snapshot::url as snapshot_url;
-use crate::digest::{Blob, Digest};
+use crate::support::digest::{Blob, Digest};
 
 const DEBIAN: &str = "debian";
 const SECURITY: &str = "debian-security";

@@ -11,10 +11,10 @@ use super::mirrors::{self, Kind, Root};
 use super::signature::Keyring;
 use super::{Repository, join, snapshot};
 use crate::debian::control::Paragraph;
-use crate::digest::{Blob, Digest};
 use crate::net::{NotFound, redact};
-use crate::platform::Platform;
 use crate::store::{Fetcher, WrongChecksum};
+use crate::support::digest::{Blob, Digest};
+use crate::support::platform::Platform;
 use crate::tree::path;
 
 pub struct Release {

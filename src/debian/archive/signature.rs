@@ -7,7 +7,7 @@ use pgp::crypto::hash::HashAlgorithm;
 use pgp::packet::{Signature, SignatureType};
 use pgp::types::{KeyDetails, Tag};
 
-use crate::text;
+use crate::support::text;
 
 const DEBIAN_KEYS: &str = include_str!("../../../recipes/data/debian-keys.asc");
 const KEY_BLOCK: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use crate::debian::database;
 use crate::debian::effect::{Alternative, Link};
 use crate::tree::{Kind, Tree, path};
 
@@ -132,7 +131,7 @@ impl Group {
             lines.extend(self.slaves.keys().map(|slave| choice.slaves.get(slave).cloned().unwrap_or_default()));
         }
         lines.push(String::new());
-        database::write_lines(tree, &path, &lines)
+        tree.write_lines(&path, &lines)
     }
 }
 

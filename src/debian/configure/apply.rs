@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::accounts::Accounts;
-use super::{alternatives, pam, tmpfiles, units};
+use super::{alternatives, pam};
 use crate::debian::database::{self, Diversion};
 use crate::debian::deb::{self, Deb};
 use crate::debian::effect::Effect;
+use crate::system::accounts::Accounts;
+use crate::system::{tmpfiles, units};
 use crate::tree::Tree;
 
 pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effect) -> Result<()> {

@@ -1,31 +1,23 @@
 //! Makes the files that dpkg and the maintainer scripts would make after unpacking.
 
-mod accounts;
 mod alternatives;
 mod apply;
-mod certificates;
-mod loader;
 mod pam;
 mod sources;
-mod subject_hash;
-mod tmpfiles;
-mod units;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
-use self::accounts::Accounts;
 pub use self::alternatives::select_alternative;
-pub use self::certificates::trust;
-pub use self::loader::{library_directories, refresh_loader_cache};
-pub use self::units::{UNIT_DIRECTORIES, disable_unit, enable_unit, is_masked, mask_unit, unit_file};
 use super::archive::Repository;
 use super::control::Paragraph;
 use super::data::data;
 use super::deb::Deb;
 use super::effect::Effect;
 use super::{database, relation, unpack, waiting};
+use crate::system::accounts::Accounts;
+use crate::system::certificates;
 use crate::tree::{Kind, Tree};
 
 const TRIGGERS: &str = "/var/lib/dpkg/triggers";
@@ -59,7 +51,7 @@ pub fn configure(tree: &mut Tree, debs: &[Deb], repositories: &[Repository]) -> 
         }
     }
     accounts.write(tree)?;
-    certificates::enable_shipped(tree, &ordered)?;
+    certificates::enable_shipped(tree, &payloads(&ordered))?;
     list_shells(tree)?;
     sources::write(tree, debs, repositories, is_new_system)?;
     set_up_dpkg(tree, debs)?;
@@ -75,7 +67,7 @@ pub fn unpack_bare(tree: &mut Tree, debs: &[Deb]) -> Result<()> {
             alternatives::install(tree, alternative)?;
         }
     }
-    certificates::enable_shipped(tree, &ordered)?;
+    certificates::enable_shipped(tree, &payloads(&ordered))?;
     Accounts::read(tree)?.write(tree)?;
     if debs.is_empty() {
         return Ok(());
@@ -93,13 +85,13 @@ pub fn forget(tree: &mut Tree, before: &Tree, packages: &[Paragraph]) -> Result<
     }
     let keys: Vec<String> = packages.iter().map(database::key).collect();
     for path in tree.children(TRIGGERS).map(|(path, _)| path.to_owned()).collect::<Vec<_>>() {
-        let (gone, kept): (Vec<_>, Vec<_>) = database::lines(tree, &path)?.into_iter().partition(|line| {
+        let (gone, kept): (Vec<_>, Vec<_>) = tree.read_lines(&path)?.into_iter().partition(|line| {
             line.rsplit(' ')
                 .next()
                 .is_some_and(|owner| keys.iter().any(|key| key == owner.trim_end_matches("/noawait")))
         });
         if !gone.is_empty() {
-            database::write_lines(tree, &path, &kept)?;
+            tree.write_lines(&path, &kept)?;
         }
     }
     let is_gone = |name: &str| packages.iter().any(|package| package.name() == name);
@@ -127,7 +119,7 @@ fn in_dependency_order(debs: &[Deb]) -> Vec<&Deb> {
 /// Tells a later dpkg which packages want to hear of changes.
 fn register_triggers(tree: &mut Tree, deb: &Deb) -> Result<()> {
     let key = database::key(&deb.control);
-    for line in database::lines(tree, &database::info_path(&key, "triggers"))? {
+    for line in tree.read_lines(&database::info_path(&key, "triggers"))? {
         let (owner, trigger) = match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["interest" | "interest-await", trigger] => (key.clone(), trigger),
             ["interest-noawait", trigger] => (format!("{key}/noawait"), trigger),
@@ -143,9 +135,9 @@ fn register_triggers(tree: &mut Tree, deb: &Deb) -> Result<()> {
 /// Does the work of update-shells(8).
 fn list_shells(tree: &mut Tree) -> Result<()> {
     const SHARED: &str = "/usr/share/debianutils";
-    let mut lines = database::lines(tree, &format!("{SHARED}/shells"))?;
+    let mut lines = tree.read_lines(&format!("{SHARED}/shells"))?;
     for (path, _) in tree.children(&format!("{SHARED}/shells.d")) {
-        lines.extend(database::lines(tree, path)?);
+        lines.extend(tree.read_lines(path)?);
     }
     let both_names = |line: &String| [Some(line.clone()), tree.locate(line).filter(|_| line.starts_with('/'))];
     let lines: Vec<String> = lines.iter().flat_map(both_names).flatten().collect();
@@ -157,7 +149,7 @@ fn set_up_dpkg(tree: &mut Tree, debs: &[Deb]) -> Result<()> {
     let mut filters = vec!["# This image leaves documentation and translations out.".to_owned()];
     filters.extend(data().left_out.iter().map(|directory| format!("path-exclude={directory}/*")));
     filters.push("path-include=/usr/share/doc/*/copyright".to_owned());
-    database::write_lines(tree, "/etc/dpkg/dpkg.cfg.d/nodesmith", &filters)?;
+    tree.write_lines("/etc/dpkg/dpkg.cfg.d/nodesmith", &filters)?;
     tree.make_directory("/var/lib/dpkg/updates")?;
     apply::create(tree, &format!("{}/format", database::INFO), "1\n")?;
     apply::create(tree, &format!("{TRIGGERS}/Unincorp"), "")?;
@@ -167,4 +159,8 @@ fn set_up_dpkg(tree: &mut Tree, debs: &[Deb]) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+fn payloads<'a>(debs: &[&'a Deb]) -> Vec<(&'a str, &'a Tree)> {
+    debs.iter().map(|deb| (deb.name(), &deb.files)).collect()
 }

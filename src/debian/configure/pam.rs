@@ -38,7 +38,7 @@ pub fn write_common_stacks(tree: &mut Tree) -> Result<()> {
             _ => line.to_owned(),
         };
         tree.write(&target, template.split_inclusive('\n').map(fill).collect::<String>(), 0o644)?;
-        database::write_lines(tree, &format!("/var/lib/pam/{stack}"), &state)?;
+        tree.write_lines(&format!("/var/lib/pam/{stack}"), &state)?;
     }
     database::add_lines(tree, "/var/lib/pam/seen", ["unix", "mkhomedir"].map(str::to_owned))
 }

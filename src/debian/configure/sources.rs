@@ -5,8 +5,8 @@ use anyhow::Result;
 use crate::debian::archive::{Package, Repository, snapshot_url};
 use crate::debian::control::Paragraph;
 use crate::debian::deb::Deb;
-use crate::digest::Digest;
 use crate::net::redact;
+use crate::support::digest::Digest;
 use crate::tree::{Entry, File, Tree};
 
 const DIRECTORY: &str = "/etc/apt/sources.list.d";

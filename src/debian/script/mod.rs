@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::data;
 use super::effect::Effect;
-use crate::digest::Digest;
+use crate::support::digest::Digest;
 use crate::tree::Tree;
 
 /// Each is empty if the package lacks it.

@@ -3,6 +3,7 @@ use std::io::{Read, Write};
 use super::{Compress, Draft, assert_fails, has_program, strings, target, text};
 use crate::debian::*;
 use crate::store::Store;
+use crate::system::{enable_unit, mask_unit, refresh_loader_cache, trust};
 use crate::tree::Tree;
 
 const CERTIFICATE: &str = include_str!("certificate.pem");

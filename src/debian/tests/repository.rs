@@ -14,10 +14,10 @@ use rand::SeedableRng;
 use super::{Draft, assert_fails, strings, text};
 use crate::debian::archive::host_mirrors;
 use crate::debian::{Catalog, Deb, Repository, configure, open};
-use crate::digest::Digest;
 use crate::net::{Mirrors, Net, Settings};
-use crate::progress::{Progress, Task};
 use crate::store::{Fetcher, Store};
+use crate::support::digest::Digest;
+use crate::support::progress::{Progress, Task};
 use crate::tree::Tree;
 
 const LONG_AGO: Timestamp = Timestamp::from_secs(1_600_000_000);
@@ -29,6 +29,7 @@ impl Task for Silent {
 }
 
 impl Progress for Silent {
+    fn alert(&self, _: &str) {}
     fn note(&self, _: &str) {}
     fn detail(&self, _: &str) {}
     fn warn(&self, _: &str) {}

@@ -5,8 +5,8 @@ use super::{assert_fails, seeded, strings};
 use crate::debian::control::Paragraph;
 use crate::debian::resolve::resolve;
 use crate::debian::{Catalog, Package, Request, relation};
-use crate::digest::Digest;
 use crate::store::Store;
+use crate::support::digest::Digest;
 use crate::tree::Tree;
 
 /// Each line is `NAME VERSION`, and then further fields after semicolons.

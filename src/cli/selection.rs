@@ -1,0 +1,33 @@
+//! The arguments that say what to build.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::build::Target;
+use crate::kubernetes::Release;
+use crate::support::platform::Platform;
+
+/// Which variants of a recipe to work on.
+#[derive(Clone, Default, clap::Args)]
+pub struct Selection {
+    /// Use this Kubernetes version in place of the recipe's; repeat it for several
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    pub kubernetes: Vec<Release>,
+    /// Work on this platform and not on all of the recipe's; repeat it for several
+    #[arg(long, value_name = "PLATFORM", value_delimiter = ',')]
+    pub platform: Vec<Platform>,
+}
+
+impl Selection {
+    pub fn targets(&self, recipe: Option<&str>) -> Result<Vec<Target>> {
+        Target::select(recipe, &self.kubernetes, &self.platform)
+    }
+}
+
+/// Whether an argument that may be either names an image, and not a recipe.
+pub fn names_an_image(written: &str) -> bool {
+    let path = Path::new(written);
+    let is_recipe = path.is_file() || written.ends_with(".toml") || written.parse::<Release>().is_ok();
+    !is_recipe && written.contains([':', '/']) && (path.is_dir() || !written.starts_with(['.', '/']))
+}

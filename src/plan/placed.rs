@@ -1,0 +1,133 @@
+//! What a list of `[[files]]` puts where.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use super::Inputs;
+use super::description::{self, Content, Input, Source};
+use crate::support::error::bad_input;
+use crate::support::{parallel, text};
+use crate::tree::{Entry, File, Kind, Listing, Tree, path};
+
+/// Each entry of the list, with what it expands to.
+pub struct Placed<'a>(Vec<(&'a description::File, Listing)>);
+
+impl Placed<'_> {
+    /// Only the regular files of at least this size, unless the way to one leads through a link of the list.
+    pub fn at_least(&self, size: u64) -> Self {
+        let entries = self.0.iter().flat_map(|(_, entries)| entries);
+        let links: BTreeSet<&str> =
+            entries.filter(|(_, entry)| matches!(entry.kind, Kind::Symlink(_))).map(|(path, _)| &**path).collect();
+        let is_large = |(path, entry): &&(String, Entry)| {
+            entry.as_file().is_some_and(|file| file.blob.size >= size)
+                && !path::ancestors(path).any(|above| links.contains(above))
+        };
+        Self(self.0.iter().map(|(file, entries)| (*file, entries.iter().filter(is_large).cloned().collect())).collect())
+    }
+
+    pub fn put_in(&self, tree: &mut Tree) -> Result<()> {
+        let mut writers = BTreeMap::new();
+        for (file, entries) in &self.0 {
+            for (path, entry) in entries {
+                if !entry.is_directory() {
+                    // By the real path, since `/bin/x` and `/usr/bin/x` are one file.
+                    let real = tree.locate(path).unwrap_or_else(|| path.clone());
+                    if let Some(first) = writers.insert((file.generation, real.clone()), &file.path) {
+                        return Err(bad_input!(
+                            "the entries for {first} and {} both write {real}; remove one",
+                            file.path
+                        ));
+                    }
+                    if tree.entry(path).is_some_and(Entry::is_directory) {
+                        let inside = text::list(tree.children(path).take(3).map(|(path, _)| path));
+                        return Err(bad_input!(
+                            "{path} is a directory in the image ({inside}); name a file in it, or list it in `remove.paths`"
+                        ));
+                    }
+                }
+                tree.insert(path, entry.clone())
+                    .map_err(|error| bad_input!("{error}; change the entry for {}", file.path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Inputs<'_> {
+    pub fn placed<'a>(&self, files: &'a [description::File]) -> Result<Placed<'a>> {
+        Ok(Placed(files.iter().zip(parallel::map(files, |file| self.entries(file))?).collect()))
+    }
+
+    fn entries(&self, file: &description::File) -> Result<Listing> {
+        let store = &self.fetcher.store;
+        let with_mode = |content: File| {
+            let runs = || anyhow::Ok(content.elf_machine.is_some() || store.head(&content.blob)?.starts_with(b"#!"));
+            let mode = file.mode.map_or_else(|| runs().map(|runs| if runs { 0o755 } else { 0o644 }), Ok)?;
+            anyhow::Ok(Entry::file(content, mode))
+        };
+        let alone = |entry: Entry| Ok(vec![(file.path.clone(), entry)]);
+        let Source { input, member } = match &file.content {
+            Content::Text(text) => return alone(with_mode(File::from_stream(store, text.as_bytes())?)?),
+            Content::Link(target) => return alone(Entry::symlink(target)),
+            Content::Source(Source { input: input @ (Input::Url { .. } | Input::File { .. }), member: None }) => {
+                return alone(with_mode(File::from_blob(store, self.blob(input)?)?)?);
+            }
+            Content::Source(source) => source,
+        };
+        let tree = self.tree(input, "", &[])?;
+        let member = member.as_deref().unwrap_or("/");
+        let copy = |entry: &Entry| match (&entry.kind, input) {
+            // The host's modes are never read.
+            (Kind::File(content), Input::Directory { .. }) => with_mode(*content),
+            (Kind::File(content), _) => {
+                let content = File { hard_linked: false, ..*content };
+                Ok(Entry { xattrs: portable(&entry.xattrs), ..Entry::file(content, file.mode.unwrap_or(entry.mode)) })
+            }
+            _ => Ok(Entry {
+                uid: 0,
+                gid: 0,
+                mtime: crate::tree::CONSTANT_TIME,
+                xattrs: portable(&entry.xattrs),
+                ..entry.clone()
+            }),
+        };
+        match (tree.follow(member), tree.resolve(member)) {
+            (Some(entry), _) if !entry.is_directory() => alone(copy(entry)?),
+            (found, Some(root)) if found.is_some() || root == "/" => {
+                let below = tree
+                    .below(&root)
+                    .map(|(path, entry)| Ok((path::join(&file.path, &path[root.len()..]), copy(entry)?)));
+                alone(Entry::directory(0o755))?.into_iter().map(Ok).chain(below).collect()
+            }
+            _ if tree.entry(member).is_some() => {
+                bail!(
+                    "the member `{}` of {} is a link that leads nowhere; name the file itself",
+                    &member[1..],
+                    input.name()
+                )
+            }
+            _ => {
+                let same_name = self.find(&tree, None, path::name(member));
+                let advice = same_name.or_else(|| text::closest(member, tree.iter().map(|(path, _)| path.to_owned())));
+                let advice =
+                    advice.map_or("check the `member`".to_owned(), |meant| format!("did you mean `{}`?", &meant[1..]));
+                bail!(
+                    "{} has no member `{}`, which {} should come from; {advice}",
+                    input.name(),
+                    &member[1..],
+                    file.path
+                )
+            }
+        }
+    }
+}
+
+/// The attributes that every engine can set. One of macOS's own, such as `com.apple.provenance`, fails a pull.
+fn portable(xattrs: &BTreeMap<String, Vec<u8>>) -> BTreeMap<String, Vec<u8>> {
+    let mut xattrs = xattrs.clone();
+    xattrs.retain(|name, _| {
+        name == "security.capability" || (name.starts_with("user.") && !name.starts_with("user.overlay."))
+    });
+    xattrs
+}

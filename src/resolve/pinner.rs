@@ -1,0 +1,351 @@
+//! Pins one platform's inputs: from the old lock wherever it has the answer, and otherwise from their servers.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use sha2::{Digest as _, Sha512};
+
+use super::host;
+use crate::debian::{Catalog, Package, Repository, Request};
+use crate::image::Reference;
+use crate::kubernetes::upstream;
+use crate::lock::{Download, ImagePin, Lock, PackageRequest, PackageSet, Pins};
+use crate::plan::Inputs;
+use crate::plan::description::{Input, Source};
+use crate::recipe::model::{self, PerArch};
+use crate::support::digest::{Blob, Checksum, Digest};
+use crate::support::error::bad_input;
+use crate::support::text;
+use crate::tree::path;
+
+/// The lock lacks an answer, and may not be changed.
+#[derive(Debug)]
+pub struct Stale(pub String);
+
+impl fmt::Display for Stale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Stale {}
+
+/// A source as the recipe gives it.
+pub struct Wanted<'a> {
+    /// What uses it, which is also its name in the lock.
+    pub user: &'a str,
+    pub source: &'a PerArch<model::Source>,
+    pub checksum: Option<&'a PerArch<Checksum>>,
+    pub version: Option<&'a str>,
+    /// Which files of a directory to take.
+    pub filter: &'a dyn Fn(&str) -> bool,
+}
+
+pub struct Pinner<'a> {
+    pub inputs: Inputs<'a>,
+    pub locked: bool,
+    pub repositories: Vec<Repository>,
+    old: &'a Lock,
+    /// Holds the platforms that are done.
+    new: &'a Lock,
+    pins: Pins,
+    catalog: Option<Catalog>,
+}
+
+impl<'a> Pinner<'a> {
+    pub fn new(inputs: Inputs<'a>, old: &'a Lock, new: &'a Lock, locked: bool) -> Self {
+        Self { inputs, locked, repositories: Vec::new(), old, new, pins: Pins::default(), catalog: None }
+    }
+
+    pub fn finish(self) -> Pins {
+        self.pins
+    }
+
+    fn old(&self) -> Option<&'a Pins> {
+        self.old.platforms.get(&self.inputs.platform)
+    }
+
+    /// Call before asking a server about `what`.
+    pub fn may_ask(&self, what: &str) -> Result<()> {
+        if self.locked {
+            return Err(Stale(format!("it has no pin for {what} on {}", self.inputs.platform)).into());
+        }
+        if self.inputs.fetcher.net.settings.offline {
+            bail!(
+                "the lock has no pin for {what}, and --offline forbids finding one; run `nodesmith lock` without --offline"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn for_platform<'v, T>(&self, user: &str, values: &'v PerArch<T>) -> Result<&'v T> {
+        let platform = self.inputs.platform;
+        values.get(platform).ok_or_else(|| {
+            bad_input!("{user} has no source for {platform}; add one under `{}`, or drop the platform", platform.arch())
+        })
+    }
+
+    pub fn fill(&self, template: &str, version: Option<&str>) -> Result<String> {
+        let values = [("arch", Some(self.inputs.platform.arch())), ("version", version)];
+        text::fill(template, &values).map_err(|error| bad_input!("{error}"))
+    }
+
+    pub fn source(&mut self, wanted: &Wanted) -> Result<Source> {
+        let Wanted { user, version, .. } = *wanted;
+        let source = self.for_platform(user, wanted.source)?;
+        let stated = wanted.checksum.and_then(|checksum| checksum.get(self.inputs.platform)).copied();
+        let input = match source {
+            model::Source { url: Some(url), .. } => {
+                let (url, fetcher) = (self.fill(url, version)?, self.inputs.fetcher);
+                let hash = || {
+                    Ok(fetcher
+                        .download_unpinned(path::name(&url), &fetcher.net.settings.mirrors.url(&url))?
+                        .digest
+                        .into())
+                };
+                self.download(user, version, &url, stated, hash)?
+            }
+            model::Source { path: Some(path), .. } => {
+                self.local(user, Path::new(&self.fill_path(path, version)?), wanted.filter)?
+            }
+            model::Source { deb: Some(name), .. } => Input::Deb(self.package(user, name)?),
+            model::Source { image, .. } => {
+                let name = self.fill(
+                    image.as_deref().unwrap_or_default(),
+                    version.map(|version| version.replace('+', "_")).as_deref(),
+                )?;
+                Input::Image(self.image(&name.parse()?)?)
+            }
+        };
+        stated.map(|stated| self.require_checksum(user, &input, stated)).transpose()?;
+        Ok(Source {
+            input,
+            member: source.member.as_deref().map(|member| self.fill_path(member, version)).transpose()?,
+        })
+    }
+
+    /// Unlike [`Self::fill`], leaves other braces alone: a directory may have them in its name.
+    pub fn fill_path(&self, template: &str, version: Option<&str>) -> Result<String> {
+        let filled = template.replace("{arch}", self.inputs.platform.arch());
+        Ok(if filled.contains("{version}") {
+            filled.replace("{version}", &self.fill("{version}", version)?)
+        } else {
+            filled
+        })
+    }
+
+    /// A file of upstream's release.
+    pub fn release(
+        &mut self,
+        name: &str,
+        version: &str,
+        template: &str,
+        checksum: Option<&PerArch<Checksum>>,
+    ) -> Result<Source> {
+        let (url, Inputs { fetcher, platform, .. }) = (self.fill(template, Some(version))?, self.inputs);
+        let stated = checksum.and_then(|checksum| checksum.get(platform)).copied();
+        let published = || upstream::published_checksum(&fetcher.net, name, version, platform, &url);
+        Ok(Source { input: self.download(name, Some(version), &url, stated, published)?, member: None })
+    }
+
+    fn download(
+        &mut self,
+        user: &str,
+        version: Option<&str>,
+        url: &str,
+        stated: Option<Checksum>,
+        find: impl FnOnce() -> Result<Checksum>,
+    ) -> Result<Input> {
+        let locked = self
+            .old()
+            .into_iter()
+            .chain(self.new.platforms.values())
+            .filter_map(|pins| pins.downloads.get(user))
+            .find(|pin| pin.url == url);
+        let checksum = match stated.or(locked.map(|pin| pin.checksum)) {
+            Some(checksum) => checksum,
+            None => self.may_ask(&format!("{user} {}", version.unwrap_or(url))).and_then(|()| find())?,
+        };
+        self.pins
+            .downloads
+            .insert(user.to_owned(), Download { version: version.map(str::to_owned), url: url.to_owned(), checksum });
+        Ok(Input::Url { url: url.to_owned(), checksum })
+    }
+
+    fn require_checksum(&self, user: &str, input: &Input, stated: Checksum) -> Result<()> {
+        let found = match (input, stated) {
+            (Input::File { blob, .. }, Checksum::Sha512(_)) => {
+                self.inputs.fetcher.store.read_with(blob, |content| {
+                    let (mut hasher, mut buffer) = (Sha512::new(), vec![0; 1 << 16]);
+                    while let length @ 1.. = content.read(&mut buffer)? {
+                        hasher.update(&buffer[..length]);
+                    }
+                    Ok(Checksum::Sha512(hasher.finalize().into()))
+                })?
+            }
+            _ => input.checksum().ok_or_else(|| {
+                bad_input!("{user} comes from a directory, whose files the lock pins one by one; remove its checksum")
+            })?,
+        };
+        if found != stated {
+            bail!(
+                "wrong checksum for {user}\n  expected {stated}\n  found    {found}\n  from     {}\nIf it was changed on purpose, correct the recipe",
+                input.name()
+            );
+        }
+        Ok(())
+    }
+
+    /// A file or directory of the host, hashed afresh. A file is locked under its name, a directory's under `/path`.
+    pub fn local(&mut self, user: &str, path: &Path, filter: &dyn Fn(&str) -> bool) -> Result<Input> {
+        let store = &self.inputs.fetcher.store;
+        // Not `file_name`, which for `.` would be the name of the checkout.
+        let name = path.to_string_lossy().rsplit('/').find(|part| !part.is_empty()).unwrap_or(".").to_owned();
+        let files = match self.vendored(user, path)? {
+            Some(files) => files,
+            None if path.is_dir() => host::import_directory(store, path, filter)?,
+            None => BTreeMap::from([(name.clone(), host::import_file(store, path)?)]),
+        };
+        self.pins.local.insert(user.to_owned(), files.clone());
+        Ok(match files.get(&name) {
+            Some(blob) => Input::File { name, blob: *blob },
+            None => Input::Directory { name, files },
+        })
+    }
+
+    /// A small file of the host. Line ends and a byte order mark do not count.
+    pub fn local_text(&mut self, user: &str, path: &Path) -> Result<Blob> {
+        self.local_part(user, path, Ok)
+    }
+
+    /// Like [`Self::local_text`], but only what `keep` returns is pinned or stored.
+    pub fn local_part(&mut self, user: &str, path: &Path, keep: impl Fn(Vec<u8>) -> Result<Vec<u8>>) -> Result<Blob> {
+        let blob = match self.vendored(user, path)?.and_then(|files| files.into_values().next()) {
+            Some(blob) => blob,
+            None => self.inputs.fetcher.store.put(&keep(host::read_small(path)?)?)?,
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.pins.local.insert(user.to_owned(), BTreeMap::from([(name.clone(), blob)]));
+        self.inputs.local(&name, &blob)
+    }
+
+    /// A name in the lock for a file that nothing else names. Two directories may each hold a `ca.pem`.
+    pub fn unused_name(&self, kind: &str, path: &Path) -> String {
+        let first = format!("{kind} {}", path.file_name().unwrap_or_default().to_string_lossy());
+        let mut names = std::iter::once(first.clone()).chain((2..).map(|number| format!("{first} {number}")));
+        names.find(|name| !self.pins.local.contains_key(name)).unwrap_or_default()
+    }
+
+    /// The locked files of an input that is absent here, if the vendor directory stands in for it.
+    fn vendored(&self, user: &str, path: &Path) -> Result<Option<BTreeMap<String, Blob>>> {
+        let locked = self.old().and_then(|pins| pins.local.get(user)).filter(|_| !path.exists());
+        Ok(locked
+            .filter(|files| {
+                !files.is_empty() && files.values().all(|blob| self.inputs.fetcher.is_vendored(&blob.digest.into()))
+            })
+            .cloned())
+    }
+
+    /// The reference with the digest that its tag has on every platform.
+    pub fn image(&mut self, reference: &Reference) -> Result<Reference> {
+        let pin = match self.old().and_then(|pins| pins.images.get(reference)) {
+            Some(pin) => pin.clone(),
+            None => {
+                let mut others = self.new.platforms.values().chain(self.old.platforms.values()).chain([&self.pins]);
+                let known =
+                    others.find_map(|pins| pins.images.get(reference)).map(|pin| pin.digest).or(reference.digest);
+                if known.is_none() || self.locked {
+                    self.may_ask(&format!("the image {reference}"))?;
+                }
+                let (image, variant) =
+                    self.inputs.image(&known.map_or(reference.clone(), |digest| reference.pinned(digest)))?;
+                ImagePin { digest: image.root.digest, manifest: variant.descriptor.digest }
+            }
+        };
+        let pinned = reference.pinned(pin.digest);
+        self.pins.images.insert(reference.clone(), pin);
+        Ok(pinned)
+    }
+
+    /// One package without what it depends on.
+    fn package(&mut self, user: &str, name: &str) -> Result<Package> {
+        let request = PackageRequest { names: vec![name.to_owned()], ..PackageRequest::default() };
+        let choose = |catalog: &Catalog, keep: &[Package]| {
+            keep.iter()
+                .find(|kept| kept.name == name)
+                .cloned()
+                .map_or_else(|| catalog.find(name), Ok)
+                .map(|found| vec![found])
+        };
+        self.package_set(user, request, choose)?
+            .pop()
+            .ok_or_else(|| anyhow!("the lock has no package for {user}; run `nodesmith lock --update`"))
+    }
+
+    /// Packages with what they depend on. `on` stands for what the request adds them to.
+    pub fn packages(&mut self, user: &str, request: &Request, on: Option<Digest>) -> Result<Vec<Package>> {
+        if request.packages.is_empty() && !request.essential {
+            return Ok(Vec::new());
+        }
+        let asked = PackageRequest {
+            names: request.packages.to_vec(),
+            without: request.exclude.to_vec(),
+            on,
+            repositories: Vec::new(),
+        };
+        let fetcher = self.inputs.fetcher;
+        self.package_set(user, asked, |catalog, keep| {
+            // Removing what no repository has would do nothing, so it is a misspelling.
+            request.exclude.iter().filter(|_| request.essential).try_for_each(|name| catalog.find(name).map(drop))?;
+            catalog.resolve(fetcher, &Request { keep, ..*request })
+        })
+    }
+
+    fn package_set(
+        &mut self,
+        user: &str,
+        mut request: PackageRequest,
+        choose: impl FnOnce(&Catalog, &[Package]) -> Result<Vec<Package>>,
+    ) -> Result<Vec<Package>> {
+        request.names.sort();
+        request.names.dedup();
+        request.repositories = self.repositories.iter().map(PackageRequest::line_of).collect();
+        let old = self.old().and_then(|pins| pins.package_sets.get(user));
+        let packages = match old {
+            Some(old) if old.request == request => old.packages.clone(),
+            _ => {
+                self.may_ask(&request.what_is_new(user, old.map(|old| &old.request)))?;
+                let keep = old.map(|old| still_offered(old, &request.repositories)).unwrap_or_default();
+                choose(self.catalog()?, &keep)
+                    .with_context(|| format!("cannot choose the packages of `{user}` for {}", self.inputs.platform))?
+            }
+        };
+        self.pins.package_sets.insert(user.to_owned(), PackageSet { request, packages: packages.clone() });
+        Ok(packages)
+    }
+
+    fn catalog(&mut self) -> Result<&Catalog> {
+        if self.repositories.is_empty() {
+            return Err(bad_input!(
+                "the recipe needs Debian packages but has no repository; set `base.debian` to the base's suite"
+            ));
+        }
+        let catalog = match self.catalog.take() {
+            Some(catalog) => catalog,
+            None => Catalog::load(self.inputs.fetcher, &self.repositories, self.inputs.platform)?,
+        };
+        Ok(self.catalog.insert(catalog))
+    }
+}
+
+/// The old pins whose repository the recipe still has, with the same suites.
+fn still_offered(old: &PackageSet, repositories: &[String]) -> Vec<Package> {
+    let unchanged = |package: &&Package| {
+        let mut lines =
+            old.request.repositories.iter().filter(|line| line.split(' ').next() == Some(&package.repository));
+        lines.all(|line| repositories.iter().any(|new| format!("{new} ").starts_with(&format!("{line} "))))
+    };
+    old.packages.iter().filter(unchanged).cloned().collect()
+}

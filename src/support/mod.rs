@@ -1,0 +1,13 @@
+//! Small pieces that every other module may use.
+
+pub mod digest;
+pub mod error;
+pub mod files;
+pub mod interrupt;
+pub mod parallel;
+pub mod pem;
+pub mod places;
+pub mod platform;
+pub mod progress;
+pub mod text;
+pub mod yaml;

@@ -1,0 +1,151 @@
+//! Enables and masks services by making the links that systemctl and update-rc.d would make.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use crate::support::text;
+use crate::tree::{Kind, Tree, path};
+
+const LOCAL: &str = "/etc/systemd/system";
+/// In the order in which systemd prefers them.
+pub const UNIT_DIRECTORIES: [&str; 4] =
+    [LOCAL, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+const HELPER_STATE: &str = "/var/lib/systemd/deb-systemd-helper-enabled";
+
+/// Enables a unit by its `[Install]` section, and unmasks it.
+pub fn enable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
+    let unit = &full_name(unit)?;
+    if is_masked(tree, unit) {
+        tree.remove(&path::join(LOCAL, unit));
+    }
+    if unit_file(tree, unit).is_none() {
+        let known =
+            UNIT_DIRECTORIES.iter().flat_map(|directory| tree.children(directory)).map(|(path, _)| path::name(path));
+        let advice = text::closest(unit, known)
+            .map_or("add its package, or its file with [[files]]".to_owned(), |near| format!("did you mean `{near}`?"));
+        bail!("cannot enable {unit}: the image has no such unit; {advice}");
+    }
+    let links = links(tree, unit)?;
+    if links.is_empty() {
+        bail!("cannot enable {unit}: it has no [Install] section; give it one, with `WantedBy=multi-user.target`");
+    }
+    make_links(tree, &links)
+}
+
+/// Keeps a unit from starting at boot. It can still be started on demand, by any of its names.
+pub fn disable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
+    for link in links(tree, unit)?.keys().filter(|link| link.contains('/')) {
+        tree.remove(&path::join(LOCAL, link));
+    }
+    Ok(())
+}
+
+pub fn mask_unit(tree: &mut Tree, unit: &str) -> Result<()> {
+    tree.symlink(&path::join(LOCAL, &full_name(unit)?), "/dev/null")
+}
+
+pub fn enable_if_present(tree: &mut Tree, unit: &str) -> Result<()> {
+    make_links(tree, &links(tree, unit)?)
+}
+
+/// Does the work of deb-systemd-helper(1), whose records let a later upgrade tell what the user has disabled.
+pub fn register(tree: &mut Tree, unit: &str, enable: bool) -> Result<()> {
+    let links = links(tree, unit)?;
+    let record: Vec<String> = links.keys().map(|link| path::join(LOCAL, link)).collect();
+    tree.write_lines(&format!("{HELPER_STATE}/{unit}.dsh-also"), &record)?;
+    if enable {
+        links.keys().try_for_each(|link| tree.write(&path::join(HELPER_STATE, link), "", 0o644))?;
+        make_links(tree, &links)?;
+    }
+    Ok(())
+}
+
+/// Does the work of update-rc.d(8), by the script's own header.
+pub fn link_init_script(tree: &mut Tree, name: &str, enable: bool) -> Result<()> {
+    let header = tree.read_lines(&format!("/etc/init.d/{name}"))?;
+    for (field, letter) in [("Default-Start:", if enable { 'S' } else { 'K' }), ("Default-Stop:", 'K')] {
+        let levels = header.iter().find_map(|line| line.strip_prefix('#')?.trim_start().strip_prefix(field));
+        for level in levels.unwrap_or_default().split_whitespace().filter(|level| level.len() == 1) {
+            tree.symlink(&format!("/etc/rc{level}.d/{letter}01{name}"), &format!("../init.d/{name}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// As with systemctl, a name without a type is a service's.
+fn full_name(unit: &str) -> Result<String> {
+    if !is_unit_name(unit) {
+        bail!("`{}` is not the name of a unit; write, for example, `acme.service`", unit.escape_debug());
+    }
+    Ok(if unit.contains('.') { unit.to_owned() } else { format!("{unit}.service") })
+}
+
+fn is_unit_name(name: &str) -> bool {
+    !name.starts_with('.')
+        && !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || ":-_.\\@".contains(c))
+}
+
+pub fn is_masked(tree: &Tree, unit: &str) -> bool {
+    tree.entry(&path::join(LOCAL, unit))
+        .is_some_and(|entry| matches!(&entry.kind, Kind::Symlink(to) if to == "/dev/null"))
+}
+
+/// The file of a unit, or of its template.
+pub fn unit_file(tree: &Tree, unit: &str) -> Option<String> {
+    let template = unit.split_once('@').and_then(|(stem, rest)| Some(format!("{stem}@.{}", rest.rsplit_once('.')?.1)));
+    let names = [Some(unit), template.as_deref()].into_iter().flatten();
+    let mut paths = names.flat_map(|name| UNIT_DIRECTORIES.map(|directory| path::join(directory, name)));
+    tree.resolve(&paths.find(|path| tree.file(path).is_some())?)
+}
+
+/// The links that enable a unit, relative to `LOCAL`, with their targets.
+fn links(tree: &Tree, unit: &str) -> Result<BTreeMap<String, String>> {
+    let (mut links, mut seen, mut pending) = (BTreeMap::new(), BTreeSet::new(), vec![unit.to_owned()]);
+    while let Some(mut unit) = pending.pop() {
+        let Some(file) = unit_file(tree, &unit).filter(|_| seen.insert(unit.clone())) else { continue };
+        let settings = install_section(&tree.read_text(&file)?.unwrap_or_default());
+        if !unit.contains('@') {
+            // The name may be an alias.
+            unit = path::name(&file).to_owned();
+        } else if let Some((_, instance)) = settings.iter().find(|(key, _)| key == "DefaultInstance") {
+            unit = unit.replace("@.", &format!("@{instance}."));
+        }
+        for (key, value) in settings {
+            let link = match key.as_str() {
+                "WantedBy" | "RequiredBy" | "UpheldBy" if unit.contains("@.") && !value.contains("@.") => continue,
+                "WantedBy" => format!("{value}.wants/{unit}"),
+                "RequiredBy" => format!("{value}.requires/{unit}"),
+                "UpheldBy" => format!("{value}.upholds/{unit}"),
+                "Alias" if value != unit => value,
+                "Also" => {
+                    pending.push(value);
+                    continue;
+                }
+                _ => continue,
+            };
+            links.insert(link, file.clone());
+        }
+    }
+    Ok(links)
+}
+
+/// Each word of each setting, with its key.
+fn install_section(unit: &str) -> Vec<(String, String)> {
+    let unit = unit.replace("\\\n", " ");
+    let section = unit.lines().map(str::trim).skip_while(|line| *line != "[Install]").skip(1);
+    let settings = section.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
+    let words = settings.flat_map(|(key, value)| value.split_whitespace().map(move |word| (key.trim(), word)));
+    words.filter(|(_, word)| is_unit_name(word)).map(|(key, word)| (key.to_owned(), word.to_owned())).collect()
+}
+
+fn make_links(tree: &mut Tree, links: &BTreeMap<String, String>) -> Result<()> {
+    for (link, target) in links {
+        let link = path::join(LOCAL, link);
+        if tree.entry(&link).is_none() {
+            tree.symlink(&link, target)?;
+        }
+    }
+    Ok(())
+}
