@@ -47,12 +47,12 @@ check_host() {
 
 has_started() { within 60 prints userns docker info || { tail remapped-docker.log && false; }; }
 
-# A second engine, whose images belong to a range of other users.
+# A second engine, whose images belong to a range of other users. In the first one's network it would delete the bridge.
 check_userns_remap() {
   local -x DOCKER_HOST=unix://$WORK/docker.sock
   printf '%s:200000:65536\n' nobody nogroup >subordinates
   # shellcheck disable=SC2016 # for the inner shell
-  serve_for_phase remapped-docker unshare --mount sh -ec \
+  serve_for_phase remapped-docker unshare --mount --net sh -ec \
     'for file in /etc/subuid /etc/subgid; do mount --bind subordinates $file; done; mount --make-rshared /; exec "$@"' - \
     dockerd --config-file "$SCRATCH/daemon.json" --host "$DOCKER_HOST" --userns-remap nobody:nogroup --data-root "$WORK/docker" \
     --exec-root "$WORK/exec" --pidfile "$WORK/docker.pid" --bridge none --iptables=false
