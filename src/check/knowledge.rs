@@ -1,4 +1,4 @@
-//! What is known about upstream releases, from `recipes/data/`.
+//! What is known about upstream releases, from `recipes/`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

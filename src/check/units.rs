@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Finding;
 use super::node::Node;
-use crate::facts::{Settings, Unit};
+use crate::facts::{Settings, Unit, enabled_units};
 use crate::system::{is_masked, unit_file};
 
 const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
@@ -19,7 +19,8 @@ const RELOCATING_KEYS: [&str; 5] = ["BindPaths", "BindReadOnlyPaths", "ExecSearc
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let tree = node.tree;
-    let mut enabled: BTreeMap<&str, &Unit> = node.facts.units.iter().map(|(name, unit)| (&name[..], unit)).collect();
+    let units = enabled_units(tree)?;
+    let mut enabled: BTreeMap<&str, &Unit> = units.iter().map(|(name, unit)| (&name[..], unit)).collect();
     let mut findings = Vec::new();
 
     let essential = if node.is_base { &["containerd.service"][..] } else { &["containerd.service", "kubelet.service"] };

@@ -12,7 +12,7 @@ use anyhow::Result;
 pub use self::elf::Elf;
 pub use self::programs::{Stamped, find_in};
 pub use self::release::{Range, Release};
-pub use self::units::{Settings, Unit};
+pub use self::units::{Settings, Unit, enabled_units};
 use crate::components;
 use crate::image::{Image, layout};
 use crate::kubernetes::Version;
@@ -34,7 +34,6 @@ pub struct Facts {
     pub programs: BTreeMap<&'static str, Stamped>,
     /// Whether it boots through nodesmith's own entry point.
     pub has_our_base: bool,
-    pub units: BTreeMap<String, Unit>,
     pub preloads: Vec<Layout>,
 }
 
@@ -58,7 +57,6 @@ impl Facts {
             version_file: tree.read_text(KUBERNETES_VERSION)?.map(|version| version.trim().to_owned()),
             programs,
             has_our_base: tree.exists(BOOT_STEPS),
-            units: units::enabled(tree)?,
             preloads: layouts(tree)?,
         })
     }

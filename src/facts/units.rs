@@ -23,8 +23,8 @@ pub struct Unit {
     pub settings: Option<Settings>,
 }
 
-/// By name.
-pub fn enabled(tree: &Tree) -> Result<BTreeMap<String, Unit>> {
+/// By name. Apart from the other facts, so that a unit which cannot be read stops only the checks.
+pub fn enabled_units(tree: &Tree) -> Result<BTreeMap<String, Unit>> {
     let is_link = |link: &&str| [".wants", ".requires"].iter().any(|suffix| path::parent(link).ends_with(suffix));
     let mut links: Vec<&str> = tree.below(UNIT_DIRECTORIES[0]).map(|(path, _)| path).filter(is_link).collect();
     // Of several links to one unit, the last is kept.

@@ -1,4 +1,4 @@
-//! What is known about upstream's releases, from `recipes/data/`, and what its servers can tell about the rest.
+//! What is known about upstream's releases, from `recipes/`, and what its servers can tell about the rest.
 
 #[cfg(test)]
 mod fuzz;

@@ -187,7 +187,7 @@ impl Tree {
         self.insert(path, Entry::file(file, mode))
     }
 
-    /// None, if there is no such file.
+    /// Empty if there is no such file.
     pub fn read_lines(&self, path: &str) -> Result<Vec<String>> {
         Ok(self.read_text(path)?.unwrap_or_default().lines().map(str::to_owned).collect())
     }
