@@ -49,6 +49,8 @@ has_started() { within 60 prints userns docker info || { tail remapped-docker.lo
 
 # A second engine, whose images belong to a range of other users. In the first one's network it would delete the bridge.
 check_userns_remap() {
+  docker tag "$1" remapped.test/node
+  docker save --output node.tar remapped.test/node
   local -x DOCKER_HOST=unix://$WORK/docker.sock
   printf '%s:200000:65536\n' nobody nogroup >subordinates
   # shellcheck disable=SC2016 # for the inner shell
@@ -57,8 +59,9 @@ check_userns_remap() {
     dockerd --config-file "$SCRATCH/daemon.json" --host "$DOCKER_HOST" --userns-remap nobody:nogroup --data-root "$WORK/docker" \
     --exec-root "$WORK/exec" --pidfile "$WORK/docker.pid" --bridge none --iptables=false
   require "Docker starts with userns-remap" has_started
+  docker load --quiet --input node.tar >/dev/null
   # kind passes --userns=host to such an engine.
-  start_node node "$1" --userns host --network none
+  start_node node remapped.test/node --userns host --network none
   check "the image's files are not root's there" prints '^200000$' docker exec node stat --format %u /usr/bin/mount
   check "the node boots" within 120 has_booted node
   check "CRI answers" within 60 cri_is_up node
