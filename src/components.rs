@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
+use crate::support::embedded;
+use crate::support::error::failure;
+
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/recipes/components");
-static COMPONENTS: LazyLock<Result<Vec<Component>, String>> = LazyLock::new(read);
+static COMPONENTS: LazyLock<Vec<Component>> = LazyLock::new(read);
 
 /// docs/architecture.md describes the keys.
 #[derive(Debug, Deserialize)]
@@ -52,32 +55,24 @@ pub enum Licence {
     Apache2,
 }
 
-fn read() -> Result<Vec<Component>, String> {
+fn read() -> Vec<Component> {
     let mut components = Vec::new();
     for file in FILES.files() {
         // An editor may leave other files in a checkout.
         let name = file.path().to_str().and_then(|name| name.strip_suffix(".toml"));
         let Some(name) = name.filter(|name| !name.starts_with('.')) else { continue };
-        let component = toml::from_slice(file.contents()).map_err(|error| format!("{name}.toml: {error}"))?;
-        components.push(Component { name, ..component });
+        components
+            .push(Component { name, ..embedded::parse(&format!("recipes/components/{name}.toml"), file.contents()) });
     }
     components.sort_by_key(|component| (component.position.unwrap_or(u32::MAX), component.name));
-    Ok(components)
-}
-
-/// Every command calls this first, so that [`all`] need not fail.
-pub fn validate() -> Result<()> {
-    COMPONENTS
-        .as_ref()
-        .map(drop)
-        .map_err(|error| anyhow!("this nodesmith was built with a faulty recipes/components/{error}"))
+    components
 }
 
 pub fn all() -> &'static [Component] {
-    COMPONENTS.as_deref().unwrap_or_default()
+    &COMPONENTS
 }
 
 pub fn get(name: &str) -> Result<&'static Component> {
     let found = all().iter().find(|component| component.name == name);
-    found.ok_or_else(|| anyhow!("this nodesmith does not know the component `{name}`; upgrade it"))
+    found.ok_or_else(|| failure!("this nodesmith does not know the component `{name}`", hint = "upgrade it"))
 }

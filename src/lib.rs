@@ -1,5 +1,8 @@
 //! nodesmith's interface is its command line and its file formats. This library exists for `main.rs` alone.
 
+// An offset that is not at the start of a character would panic.
+#![warn(clippy::string_slice)]
+
 mod build;
 mod check;
 mod cli;
@@ -7,8 +10,9 @@ mod cluster;
 mod components;
 mod debian;
 mod facts;
-#[cfg(test)]
-mod fuzz;
+#[cfg(feature = "fuzz")]
+#[path = "../fuzz/targets/mod.rs"]
+pub mod fuzz;
 mod image;
 mod kubernetes;
 mod lock;

@@ -1,12 +1,15 @@
 //! The node's own files. Each folder of `base/` is a part: a `part.toml` beside a `rootfs/`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
 use include_dir::{Dir, DirEntry, include_dir};
 use serde::Deserialize;
 
+use crate::support::embedded;
+
 static BASE: Dir = include_dir!("$CARGO_MANIFEST_DIR/base");
+static PARTS: LazyLock<Vec<Part>> = LazyLock::new(|| BASE.dirs().filter_map(Part::read).collect());
 
 pub const IPTABLES_WRAPPER: &str = include_str!("../base/common/iptables-wrapper");
 pub const CONTAINERD_CONFIG: &str = include_str!("../base/containerd/config.toml");
@@ -21,9 +24,13 @@ const RUNTIME: &str = "containerd";
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Part {
     #[serde(skip)]
-    name: String,
+    pub name: String,
     includes: Vec<String>,
     pub packages: Vec<String>,
+    /// What its scripts run, by the Debian package that provides it.
+    pub programs: BTreeMap<String, Vec<String>>,
+    /// The same, for programs that only some nodes run, or that a node can boot without.
+    pub occasional_programs: BTreeMap<String, Vec<String>>,
     pub enable: Vec<String>,
     pub disable: Vec<String>,
     pub mask: Vec<String>,
@@ -42,12 +49,14 @@ pub struct ImageSettings {
 }
 
 impl Part {
-    pub fn named(name: &str) -> Result<Self> {
-        let path = format!("{name}/part.toml");
-        let file = BASE.get_file(&path).with_context(|| format!("this nodesmith was built without base/{path}"))?;
-        let part =
-            toml::from_slice(file.contents()).with_context(|| format!("this nodesmith's base/{path} is faulty"))?;
-        Ok(Self { name: name.to_owned(), ..part })
+    fn read(folder: &Dir) -> Option<Self> {
+        let (name, path) = (folder.path().to_str()?.to_owned(), folder.path().join("part.toml"));
+        Some(Self { name, ..embedded::parse(&format!("base/{}", path.display()), BASE.get_file(&path)?.contents()) })
+    }
+
+    pub fn named(name: &str) -> &'static Self {
+        let found = all().iter().find(|part| part.name == name);
+        found.unwrap_or_else(|| embedded::faulty(&format!("base/{name}/part.toml"), &"it is missing"))
     }
 
     /// Every file of its `rootfs/`, by its path in the image.
@@ -66,19 +75,16 @@ impl Part {
     }
 }
 
+pub fn all() -> &'static [Part] {
+    &PARTS
+}
+
 /// The parts of an image that starts from Debian: the consumer and the runtime, each after those that it includes.
-pub fn of_new_base() -> Result<Vec<Part>> {
-    let mut parts: Vec<Part> = Vec::new();
-    for name in [CONSUMER, RUNTIME] {
-        let part = Part::named(name)?;
-        for included in &part.includes {
-            if parts.iter().all(|known| known.name != *included) {
-                parts.push(Part::named(included)?);
-            }
-        }
-        parts.push(part);
-    }
-    Ok(parts)
+pub fn of_new_base() -> Vec<&'static Part> {
+    let mut seen = BTreeSet::new();
+    let names =
+        [CONSUMER, RUNTIME].map(Part::named).into_iter().flat_map(|part| part.includes.iter().chain([&part.name]));
+    names.filter(|name| seen.insert(*name)).map(|name| Part::named(name)).collect()
 }
 
 /// One of the consumer's add-ons.
@@ -93,7 +99,7 @@ mod tests {
     #[test]
     fn every_folder_is_a_part_with_files() {
         for folder in BASE.dirs() {
-            let part = Part::named(folder.path().to_str().unwrap()).unwrap();
+            let part = Part::named(folder.path().to_str().unwrap());
             assert!(!part.files().is_empty(), "{}", part.name);
         }
     }

@@ -2,7 +2,7 @@
 
 mod target;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 
 pub use self::target::{Target, Update};
 use crate::check::{self, Subject};
@@ -14,7 +14,8 @@ use crate::plan::Description;
 use crate::recipe::tags;
 use crate::resolve::Resolver;
 use crate::support::digest::{Blob, Digest};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, fail};
+use crate::support::revision::BUILDER_REVISION;
 
 pub struct Built {
     pub image: Image,
@@ -27,11 +28,19 @@ pub struct Built {
 }
 
 /// `on_packed` hears of each layer that was not in the cache, as soon as it is whole and the checks have passed.
-pub fn build(resolver: &Resolver, target: &Target, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Built> {
+/// With an `expected` digest, the build of another image fails and leaves the lock as it was.
+pub fn build(
+    resolver: &Resolver,
+    target: &Target,
+    expected: Option<&Digest>,
+    on_packed: &(dyn Fn(&Blob) + Sync),
+) -> Result<Built> {
     let prepared = target.prepare(resolver, Update::Nothing)?;
     let nodes = assemble(resolver, &prepared.descriptions)?;
     // Only now is every input known to be usable.
-    prepared.save_lock(resolver)?;
+    if expected.is_none() {
+        prepared.save_lock(resolver)?;
+    }
 
     let first = nodes.first().context("there is no platform to build")?;
     let kubernetes = kubernetes::version_in(&first.tree)?;
@@ -39,12 +48,16 @@ pub fn build(resolver: &Resolver, target: &Target, on_packed: &(dyn Fn(&Blob) + 
     let templates = settings.tag_templates(kubernetes.is_some());
     let expand = |templates: &[String], digest: &Digest| {
         let tags = templates.iter().map(|template| tags::expand(template, kubernetes.as_ref(), digest));
-        tags.collect::<Result<Vec<_>>>().map_err(|error| bad_input!("{error}"))
+        tags.collect::<Result<Vec<_>>>().bad_input()
     };
     // The digest is not known yet, and no rule depends on it.
     run_checks(resolver, &nodes, &expand(&[&templates[..], &settings.moving_tags].concat(), &Digest::of(b""))?)?;
 
     let (image, layers) = pack(resolver, nodes, on_packed)?;
+    if expected.is_some() {
+        expect(&image.root.digest, expected)?;
+        prepared.save_lock(resolver)?;
+    }
     let (tags, moving_tags) =
         (expand(&templates, &image.root.digest)?, expand(&settings.moving_tags, &image.root.digest)?);
     Ok(Built { image, tags, moving_tags, kubernetes, descriptions: prepared.descriptions, layers })
@@ -73,7 +86,10 @@ fn run_checks(resolver: &Resolver, nodes: &[Node], tags: &[String]) -> Result<()
         }
     }
     if errors > 0 {
-        bail!("the image would not boot as it should; fix the errors above, or accept one by its id in `check.allow`");
+        fail!(
+            "the image would not boot as it should",
+            hint = "fix the errors above, or accept one by its id in `check.allow`"
+        );
     }
     Ok(())
 }
@@ -88,7 +104,7 @@ fn pack(
     let packed = nodes.iter().map(|node| node::pack(node, &*resolver.fetcher.progress, on_packed));
     let (manifests, layers): (Vec<_>, Vec<_>) = packed.collect::<Result<_>>()?;
     let facts = [
-        ("nodesmith.builder-revision", Some(crate::image::layer::BUILDER_REVISION.to_string())),
+        ("nodesmith.builder-revision", Some(BUILDER_REVISION.to_string())),
         ("nodesmith.kubernetes", kubernetes::version_in(&first.tree)?.map(|version| version.to_string())),
     ];
     let mut annotations: Annotations =
@@ -113,8 +129,9 @@ fn pack(
 /// Enforces `--expect`.
 pub fn expect(found: &Digest, expected: Option<&Digest>) -> Result<()> {
     match expected {
-        Some(expected) if expected != found => bail!(
-            "the image is not the expected one\n  expected {expected}\n  found    {found}\n`nodesmith diff` shows how two images differ"
+        Some(expected) if expected != found => fail!(
+            "the image is not the expected one\n  expected {expected}\n  found    {found}",
+            hint = "`nodesmith diff` shows how two images differ"
         ),
         _ => Ok(()),
     }

@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use crate::check;
-use crate::image::layer::{BUILDER_REVISION, name_revision};
 use crate::kubernetes::{Release, Version};
 use crate::lock::Lock;
 use crate::plan::Description;
 use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Recipe};
 use crate::resolve::{Resolver, Stale};
-use crate::support::error::bad_input;
+use crate::support::error::{self, Annotate, bad_input, failure};
 use crate::support::platform::Platform;
+use crate::support::revision::{BUILDER_REVISION, name_revision};
 
 /// One recipe at one Kubernetes version.
 #[derive(Clone)]
@@ -57,7 +57,8 @@ impl Target {
         if recipe.is_none() && !Path::new(DEFAULT_FILE).exists() {
             if releases.is_empty() {
                 return Err(bad_input!(
-                    "there is no {DEFAULT_FILE} here; write one with `nodesmith init`, or name a recipe or a version such as v1.35.4"
+                    "there is no {DEFAULT_FILE} here",
+                    hint = "write one with `nodesmith init`, or name a recipe or a version such as v1.35.4"
                 ));
             }
             return Ok(releases
@@ -65,13 +66,13 @@ impl Target {
                 .map(|release| target(&Origin::Release(release.clone()), None, Vec::new()))
                 .collect());
         }
-        let origin =
-            Origin::find(recipe.unwrap_or(DEFAULT_FILE), Path::new("")).map_err(|error| bad_input!("{error}"))?;
+        let origin = Origin::find(recipe.unwrap_or(DEFAULT_FILE), Path::new("")).bad_input()?;
         let namesake = format!("{}.toml", origin.name());
         if !matches!(origin, Origin::File(_)) && Path::new(&namesake).exists() {
             return Err(bad_input!(
-                "`{}` is built in, and would share its lock with {namesake}; name that file, or run this elsewhere",
-                origin.name()
+                "`{}` is built in, and would share its lock with {namesake}",
+                origin.name(),
+                hint = "name that file, or run this elsewhere"
             ));
         }
         let is_locked = |origin: &Origin| lock_paths(origin, releases).iter().any(|path| path.exists());
@@ -149,13 +150,13 @@ impl Target {
         let loaded = self.load(Some(&kept))?;
         let (lock_name, command) = (self.lock_path.display(), format!("nodesmith lock {}", self.name()));
         if resolver.locked && old.is_none() {
-            return Err(anyhow!("the lock {lock_name} is missing; run `{command}` and commit it"));
+            return Err(failure!("the lock {lock_name} is missing", hint = "run `{command}` and commit it"));
         }
 
         let wanted = if self.platforms.is_empty() { &loaded.recipe.platforms } else { &self.platforms };
-        let resolved = resolver.resolve(&loaded, wanted, &kept).map_err(|error| match error.downcast_ref() {
+        let resolved = resolver.resolve(&loaded, wanted, &kept).map_err(|error| match error::find(&error) {
             Some(Stale(reason)) => {
-                anyhow!("the lock {lock_name} is stale:\n  {reason}\nRun `{command}` and commit it")
+                failure!("the lock {lock_name} is stale:\n  {reason}", hint = "run `{command}` and commit it")
             }
             None => error,
         })?;

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::Finding;
 use super::containerd_files::{self, Loaded, read, strings, version_of};
 use super::knowledge::{CONTAINERD, KIND};
 use super::node::Node;
 use super::units::is_made_at_run_time;
-use super::{Finding, patch};
 use crate::facts::Release;
 use crate::image::Reference;
 use crate::support::places::CONTAINERD_CONFIG;
@@ -83,7 +83,7 @@ impl Settings {
             return Ok(Err(findings));
         }
         let mut document = Value::Null;
-        documents.iter().for_each(|part| patch::merge(&mut document, part.clone()));
+        documents.iter().for_each(|part| json_patch::merge(&mut document, part));
         let are_apart = release.is_none_or(|release| CONTAINERD.migrates_each_file.contains(release));
         let parts = if are_apart { documents } else { vec![document.clone()] };
         Ok(Ok(Self { document, parts, release, doubts: findings }))
@@ -109,7 +109,7 @@ impl Settings {
 
     fn table(&self, plugin: &str, pointer: &str) -> Value {
         let mut table = Value::Null;
-        self.places(pointer, (plugin, pointer)).for_each(|part| patch::merge(&mut table, part.clone()));
+        self.places(pointer, (plugin, pointer)).for_each(|part| json_patch::merge(&mut table, part));
         table
     }
 
@@ -194,9 +194,9 @@ impl Settings {
 
     fn handlers(&self, node: &Node, mounted: &[&str]) -> Result<Vec<Finding>> {
         let mut table = serde_json::json!({ "runtimes": { "runc": { "runtime_type": RUNC_TYPE } } });
-        patch::merge(
+        json_patch::merge(
             &mut table,
-            Some(self.table(CRI_RUNTIME, "/containerd")).filter(Value::is_object).unwrap_or(serde_json::json!({})),
+            &Some(self.table(CRI_RUNTIME, "/containerd")).filter(Value::is_object).unwrap_or(serde_json::json!({})),
         );
         let default = table.get("default_runtime_name").and_then(Value::as_str).unwrap_or("runc");
         let handlers = table.get("runtimes").and_then(Value::as_object).cloned().unwrap_or_default();

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::knowledge::Condition;
+use crate::support::embedded::data_file;
 use crate::support::platform::Platform;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,16 +20,30 @@ pub enum Severity {
     Unchecked,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Rule {
+pub struct Rule {
     #[serde(default)]
     severity: Severity,
     fix: String,
+    #[serde(default)]
+    pub files: Vec<FileTest>,
 }
 
-static RULES: LazyLock<BTreeMap<String, Rule>> =
-    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/rules.toml")).unwrap_or_default());
+/// A check that needs no code. docs/architecture.md describes the keys.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FileTest {
+    pub path: String,
+    pub matching: Option<String>,
+    #[serde(default)]
+    pub required: bool,
+    #[serde(default)]
+    pub when: Condition,
+    pub cause: String,
+}
+
+pub static RULES: LazyLock<BTreeMap<String, Rule>> = LazyLock::new(|| data_file!("rules.toml"));
 
 pub fn rule_ids() -> Vec<&'static str> {
     RULES.keys().map(String::as_str).collect()
@@ -88,7 +104,6 @@ mod tests {
     #[test]
     fn the_manual_lists_every_rule() {
         let manual = include_str!("../../docs/checks.md");
-        assert!(rule_ids().contains(&"missing-crictl"), "rules.toml does not parse");
         for id in rule_ids() {
             assert!(manual.contains(&format!("| `{id}` |")), "{id}");
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,10 +11,10 @@ use super::containerd::{self, CRI_IMAGES, CRI_RUNTIME, Settings, WHOLE_CRI};
 use super::containerd_files::{self, version_of};
 use super::knowledge::KIND;
 use super::node::Node;
-use super::patch::{self, Operation};
+use super::patch;
 use super::pods::Need;
 use super::{Finding, preloads};
-use crate::support::error::bad_input;
+use crate::support::error::Annotate;
 use crate::support::places::CONTAINERD_CONFIG;
 use crate::support::{files, text, yaml};
 use crate::tree::path;
@@ -109,11 +109,14 @@ fn drop_nulls(value: &mut Value) {
 
 impl KindConfig {
     pub fn read(file: &Path) -> Result<Self> {
-        let name = file.display().to_string();
-        let text = files::read_text(file).map_err(|error| bad_input!("{error:#}"))?;
+        Self::parse(&file.display().to_string(), &files::read_text(file).bad_input()?)
+    }
+
+    /// `name` is what findings call the file.
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
         let cluster =
-            Cluster::parse(&text).map_err(|error| bad_input!("{name} is not a kind configuration: {error}"))?;
-        Ok(Self { file: name, cluster })
+            Cluster::parse(text).with_context(|| format!("{name} is not a kind configuration")).bad_input()?;
+        Ok(Self { file: name.to_owned(), cluster })
     }
 
     pub fn has_pod_network(&self) -> bool {
@@ -227,16 +230,13 @@ impl KindConfig {
                                 ),
                             );
                         }
-                        patch::merge(&mut document, patch);
+                        json_patch::merge(&mut document, &patch);
                     }
                 },
             }
         }
         for (index, text) in self.cluster.containerd_json_patches.iter().enumerate() {
-            let operations = serde_json::from_str::<Vec<Operation>>(text).map_err(anyhow::Error::from);
-            if let Err(error) =
-                operations.and_then(|operations| operations.into_iter().try_for_each(|step| step.apply(&mut document)))
-            {
+            if let Err(error) = patch::apply(&mut document, text) {
                 findings.push(Finding::new(
                     "bad-patch",
                     self.at(&format!("containerdConfigPatchesJSON6902[{index}]")),

@@ -3,25 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Severity;
 use crate::components;
 use crate::facts::{Range, Release, Releases};
+use crate::support::embedded::{self, data_file};
 
-pub static KIND: LazyLock<Kind> =
-    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap_or_default());
-pub static CONTAINERD: LazyLock<Containerd> =
-    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/containerd.toml")).unwrap_or_default());
+pub static KIND: LazyLock<Kind> = LazyLock::new(|| data_file!("kind.toml"));
+pub static CONTAINERD: LazyLock<Containerd> = LazyLock::new(|| data_file!("containerd.toml"));
 
 /// Every component's releases, and pairs of releases, that are known to misbehave in a node.
-pub fn known_bad() -> Result<Vec<Bad>> {
-    let entries =
-        components::all().iter().flat_map(|component| component.known_bad.iter().map(|bad| (component.name, bad)));
-    entries
-        .map(|(name, bad)| bad.clone().try_into().with_context(|| format!("recipes/components/{name}.toml is faulty")))
-        .collect()
+pub fn known_bad() -> impl Iterator<Item = Bad> {
+    components::all().iter().flat_map(|component| {
+        let faulty = |error| embedded::faulty(&format!("recipes/components/{}.toml", component.name), &error);
+        component.known_bad.iter().map(move |bad| bad.clone().try_into().unwrap_or_else(faulty))
+    })
 }
 
 /// A range for each of some components.
@@ -39,7 +36,7 @@ impl Condition {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Kind {
     pub base_programs: Vec<String>,
@@ -76,7 +73,7 @@ pub struct Bad {
     pub source: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Containerd {
     surveyed: Range,
@@ -102,12 +99,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_data_parses_and_names_only_components_whose_version_is_read() {
-        let kind: Kind = toml::from_str(include_str!("../../recipes/data/kind.toml")).unwrap();
-        toml::from_str::<Containerd>(include_str!("../../recipes/data/containerd.toml")).unwrap();
-        components::validate().unwrap();
-        let known = known_bad().unwrap();
-        let conditions = kind.oldest.iter().map(|entry| &entry.when).chain(known.iter().map(|entry| &entry.when));
+    fn the_data_names_only_components_whose_version_is_read() {
+        let known: Vec<Bad> = known_bad().collect();
+        let conditions = KIND.oldest.iter().map(|entry| &entry.when).chain(known.iter().map(|entry| &entry.when));
         for name in conditions.flat_map(|condition| condition.0.keys()) {
             assert!(!components::get(name).unwrap().stamped.is_empty(), "{name}");
         }

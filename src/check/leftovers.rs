@@ -15,7 +15,6 @@ const IDENTITIES: [(&str, &str); 7] = [
     ("/etc/kubernetes/kubelet.conf", "kubelet credentials"),
     ("/var/lib/kubelet/pki/*", "kubelet key"),
 ];
-const ISCSI_NAME: &str = "/etc/iscsi/initiatorname.iscsi";
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let tree = node.tree;
@@ -41,13 +40,6 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
                 ));
             }
         }
-    }
-    if tree.read_text(ISCSI_NAME)?.is_some_and(|text| text.lines().any(|line| line.starts_with("InitiatorName="))) {
-        findings.push(Finding::new(
-            "baked-identity",
-            ISCSI_NAME,
-            "every node would have the same iSCSI initiator name",
-        ));
     }
     Ok(findings)
 }

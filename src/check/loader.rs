@@ -9,6 +9,7 @@ use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
 use super::Finding;
 use crate::facts::{Elf, find_in};
 use crate::support::digest::Blob;
+use crate::support::lossless;
 use crate::support::places::SEARCH_PATH;
 use crate::support::platform::Platform;
 use crate::support::text;
@@ -214,7 +215,7 @@ fn missing_versions(program: &str, needs: &Elf, loaded: &BTreeMap<String, Arc<El
 
 /// The program that a script's first line names. As for the kernel, a carriage return is part of the name.
 fn interpreter_of(head: &[u8]) -> Option<String> {
-    let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?).into_owned();
+    let line = lossless::decode(head.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?);
     let mut words = line.split([' ', '\t']).filter(|word| !word.is_empty());
     let first = words.next()?;
     let through_env =

@@ -2,9 +2,8 @@
 
 mod containerd;
 mod containerd_files;
+mod files;
 mod finding;
-#[cfg(test)]
-mod fuzz;
 mod integrity;
 mod iptables;
 mod kind_config;
@@ -77,13 +76,11 @@ pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -
 }
 
 fn check_files(node: &Node, tags: &[String], cluster: Option<&KindConfig>) -> Result<Vec<Finding>> {
-    let mut findings = programs::check(node)?;
-    findings.extend(versions::check(node, tags)?);
-    findings.extend(containerd::check(node)?);
+    let mut findings = versions::check(node, tags)?;
     findings.extend(manifests::check(node, cluster.is_none_or(KindConfig::has_pod_network))?);
-    findings.extend(iptables::check(node)?);
-    findings.extend(units::check(node)?);
-    findings.extend(leftovers::check(node)?);
+    for check in [containerd::check, files::check, iptables::check, leftovers::check, programs::check, units::check] {
+        findings.extend(check(node)?);
+    }
     if let Some(cluster) = cluster {
         findings.extend(cluster.check(node)?);
     }

@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::knowledge::KIND;
 use super::node::Node;
 use super::{Finding, containerd, manifests};
-use crate::image::Image;
+use crate::image::{Image, Reference};
 use crate::kubernetes::manifest::Launch;
+use crate::support::error;
 use crate::support::places::{CONTAINERD_CONFIG, KUBERNETES_VERSION};
 
 /// One use of an image.
@@ -69,7 +70,14 @@ pub fn needs(node: &Node) -> Result<(Vec<Need>, Vec<Finding>)> {
         }
     }
     for (file, container) in manifests::containers(node.tree)? {
-        needs.push(need(file, "the manifest's pod", container.image.to_string(), container.launch));
+        match container.image.parse::<Reference>() {
+            Ok(image) => needs.push(need(file, "the manifest's pod", image.to_string(), container.launch)),
+            Err(error) => {
+                let cause = format!("a container's image cannot be preloaded: {}", error::cause(&error));
+                let finding = Finding::new("bad-manifest", file, cause).with_fix(error::hints(&error).concat());
+                findings.push(finding.warning_if(!container.is_sure_to_fail()));
+            }
+        }
     }
     Ok((needs, findings))
 }

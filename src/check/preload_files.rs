@@ -10,12 +10,11 @@ use crate::facts::Release;
 use crate::image::spec::Container;
 use crate::image::{Image, Reference, Variant};
 use crate::kubernetes::manifest::Launch;
+use crate::store::Memo;
 use crate::support::platform::Platform;
 use crate::support::text;
 use crate::tree::{Tree, path};
 
-/// Results are remembered under this name, so it changes with the rules that [`inspect`] applies.
-const MEMO: &str = concat!("preload-findings4-", env!("CARGO_PKG_VERSION"));
 pub const OTHER_SOURCE: &str = "preload an image that has this platform, or build for fewer platforms";
 
 /// One platform of a preloaded image, with the node's uses of it.
@@ -29,7 +28,7 @@ pub struct Preload<'a> {
 
 pub fn check(preload: &Preload) -> Result<Vec<Finding>> {
     let key = (preload.variant.descriptor.digest, preload.platform, preload.name, &preload.needs);
-    preload.image.store().memo(MEMO, &key, |_| true, || inspect(preload))
+    preload.image.store().memo(Memo::PreloadFindings, &key, |_| true, || inspect(preload))
 }
 
 fn inspect(&Preload { image, variant, platform, name, ref needs }: &Preload) -> Result<Vec<Finding>> {

@@ -39,7 +39,7 @@ fn readable(facts: &Facts) -> Vec<Preload<'_>> {
     facts
         .preloads
         .iter()
-        .flat_map(|layout| images(layout).into_iter().map(|image| (&layout.directory[..], image)))
+        .flat_map(|layout| images(layout).into_iter().map(|image| (layout.directory.as_str(), image)))
         .collect()
 }
 

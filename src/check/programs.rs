@@ -10,6 +10,7 @@ use super::loader::wrong_architecture;
 use super::node::Node;
 use crate::plan::preloaded;
 use crate::support::parallel;
+use crate::support::places::SEARCH_PATH;
 use crate::support::platform::Platform;
 use crate::tree::{Tree, path};
 
@@ -20,6 +21,7 @@ const IMPORT_PROGRAMS: [&str; 2] = ["ctr", "tar"];
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let mut findings = foreign_files(node.tree, node.platform);
     findings.extend(entrypoint(node)?);
+    findings.extend(of_parts(node)?);
     let crictl = node.loader.require("crictl", "missing-crictl", "`kind load` and `kind export logs` run it")?;
     findings.extend(crictl.into_iter().map(|finding| finding.warning_if(true)));
 
@@ -51,6 +53,35 @@ pub fn check(node: &Node) -> Result<Vec<Finding>> {
         let is_doubtful = finding.id != "wrong-architecture";
         finding.warning_if(is_doubtful)
     }));
+    Ok(findings)
+}
+
+/// The programs that the node's own scripts run.
+fn of_parts(node: &Node) -> Result<Vec<Finding>> {
+    let removed = node.facts.description.as_ref().map(|description| &description.remove);
+    let mut findings = Vec::new();
+    for part in &node.facts.parts {
+        let needed_by = format!("the scripts of the part `{}` run it", part.name);
+        for (programs, is_needed) in [(&part.programs, true), (&part.occasional_programs, false)] {
+            for (package, program) in
+                programs.iter().flat_map(|(package, all)| all.iter().map(move |one| (package, one)))
+            {
+                let holds_it = |path: &String| {
+                    let mut places =
+                        SEARCH_PATH.split(':').filter_map(|bin| node.tree.locate(&path::join(bin, program)));
+                    node.tree.locate(path).is_some_and(|path| places.any(|place| path::is_at_or_below(&place, &path)))
+                };
+                // A distribution that never had the program may supply the command in a way that no file shows.
+                let is_removed =
+                    removed.is_some_and(|it| it.packages.contains(package) || it.paths.iter().any(holds_it));
+                let is_absent = node.loader.find(program).is_none();
+                for finding in node.loader.require(program, "missing-program", &needed_by)? {
+                    let fix = format!("keep or add the package {package}, and stop removing or replacing {program}");
+                    findings.push(finding.with_fix(fix).warning_if(!is_needed || (is_absent && !is_removed)));
+                }
+            }
+        }
+    }
     Ok(findings)
 }
 

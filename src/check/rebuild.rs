@@ -7,13 +7,13 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::image::layer::BUILDER_REVISION;
 use crate::image::{Image, Variant};
 use crate::plan::Description;
 use crate::plan::description::Input;
 use crate::store::Fetcher;
 use crate::support::digest::Digest;
 use crate::support::platform::Platform;
+use crate::support::revision::BUILDER_REVISION;
 use crate::support::text;
 use crate::tree::{Entry, Kind, Listing};
 

@@ -20,7 +20,7 @@ const RELOCATING_KEYS: [&str; 5] = ["BindPaths", "BindReadOnlyPaths", "ExecSearc
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
     let tree = node.tree;
     let units = enabled_units(tree)?;
-    let mut enabled: BTreeMap<&str, &Unit> = units.iter().map(|(name, unit)| (&name[..], unit)).collect();
+    let mut enabled: BTreeMap<&str, &Unit> = units.iter().map(|(name, unit)| (name.as_str(), unit)).collect();
     let mut findings = Vec::new();
 
     let essential = if node.is_base { &["containerd.service"][..] } else { &["containerd.service", "kubelet.service"] };

@@ -28,7 +28,8 @@ fn against_claims(node: &Node) -> Vec<Finding> {
     let (mut findings, mut silent) = (Vec::new(), Vec::new());
     for component in components::all() {
         let claims = node.facts.claims(component.name);
-        for Stamped { path, releases } in component.stamped.iter().filter_map(|name| node.facts.programs.get(&name[..]))
+        for Stamped { path, releases } in
+            component.stamped.iter().filter_map(|name| node.facts.programs.get(name.as_str()))
         {
             if releases.is_empty() {
                 // With neither a stamp nor a claim, the known-bad versions go unchecked too.
@@ -76,7 +77,7 @@ fn version_file(node: &Node, tags: &[String]) -> Vec<Finding> {
         let fix = "leave the file to the builder, which writes kubernetes.version into it";
         return vec![Finding::new("version-mismatch", KUBERNETES_VERSION, cause).with_fix(fix)];
     };
-    let release = Release(version.major, version.minor, version.patch);
+    let release = Release::of(&version);
     let mut findings = Vec::new();
     let in_recipe = node.facts.declared.get("kubernetes");
     if let Some(declared) = in_recipe.filter(|declared| Release::parse(declared) != Some(release)) {
@@ -98,7 +99,7 @@ fn known_bad(node: &Node) -> Result<Vec<Finding>> {
     // A flag goes at some point in its release's development.
     let is_unfinished =
         node.facts.version_file.as_ref().is_some_and(|it| it.contains("-alpha") || it.contains("-beta"));
-    let findings = knowledge::known_bad()?.into_iter().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
+    let findings = knowledge::known_bad().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {
         let mut parts: Vec<String> =
             bad.when.0.keys().filter_map(|name| Some(format!("{name} {}", node.release(name)?))).collect();
         if !bad.kubelet_flags.is_empty() {

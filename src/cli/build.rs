@@ -52,11 +52,15 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let several = targets.len() > 1;
     if several && (args.expect.is_some() || args.name.as_ref().is_some_and(|name| name.tag.is_some())) {
         return Err(bad_input!(
-            "--expect and a --name with a tag each stand for one image; build one version at a time"
+            "--expect and a --name with a tag each stand for one image",
+            hint = "build one version at a time"
         ));
     }
     if several && args.archive.as_ref().is_some_and(|path| !has_placeholder(path)) {
-        return Err(bad_input!("--archive names one file for several versions; put {PLACEHOLDER} in its name"));
+        return Err(bad_input!(
+            "--archive names one file for several versions",
+            hint = "put {PLACEHOLDER} in its name"
+        ));
     }
     let out =
         args.out.as_ref().map(|out| if several && !has_placeholder(out) { out.join(PLACEHOLDER) } else { out.clone() });
@@ -66,9 +70,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let mut results = Vec::new();
     let mut digests = String::new();
     for target in &targets {
-        let built = build::build(&context.resolver(), target, &|_| {})?;
+        let built = build::build(&context.resolver(), target, args.expect.as_ref(), &|_| {})?;
         let digest = built.image.root.digest;
-        build::expect(&digest, args.expect.as_ref())?;
         let (out, archive) =
             (out.as_deref().map(|path| fill(path, &built)), args.archive.as_deref().map(|path| fill(path, &built)));
         let (name, platform) = (local_name(args, &built)?, local_platform(&built)?);

@@ -1,19 +1,16 @@
 //! `nodesmith cache`
 
-#[cfg(test)]
-mod fuzz;
-
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use serde_json::json;
 
 use super::{Global, Outcome, Terminal};
 use crate::store::{self, Prune};
 use crate::support::text;
 
-const DAY: u64 = 24 * 3600;
-const DEFAULT_AGE: Duration = Duration::from_secs(30 * DAY);
+const DEFAULT_AGE: Duration = Duration::from_hours(30 * 24);
 
 /// Show or shrink the cache of downloads and layers
 #[derive(clap::Args)]
@@ -61,30 +58,11 @@ pub fn run(terminal: &Terminal, global: &Global, args: &Args) -> Result<Outcome>
 }
 
 fn age(written: &str) -> Result<Duration> {
-    let units = [("s", 1), ("m", 60), ("h", 3600), ("d", DAY), ("w", 7 * DAY)];
-    quantity(written, &units)
-        .map(Duration::from_secs)
-        .ok_or_else(|| anyhow!("write a number and s, m, h, d or w, as in 30d"))
+    humantime::parse_duration(&written.trim().to_ascii_lowercase())
+        .context("write a number and s, m, h, d or w, as in 30d")
 }
 
 fn size(written: &str) -> Result<u64> {
-    let units = [
-        ("", 1),
-        ("k", 1_000),
-        ("m", 1_000_000),
-        ("g", 1_000_000_000),
-        ("ki", 1 << 10),
-        ("mi", 1 << 20),
-        ("gi", 1 << 30),
-    ];
-    quantity(written.trim().trim_end_matches(['b', 'B']), &units)
-        .ok_or_else(|| anyhow!("write a number and kB, MB or GB, as in 5GB"))
-}
-
-fn quantity(written: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let written = written.trim().to_ascii_lowercase();
-    let number = written.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
-    let value: f64 = number.trim().parse().ok().filter(|value| *value >= 0.0)?;
-    let factor = units.iter().find(|(unit, _)| *unit == &written[number.len()..]).map(|(_, factor)| *factor);
-    factor.or((value == 0.0).then_some(1)).map(|factor| (value * factor as f64) as u64)
+    let size: ByteSize = written.trim().parse().ok().context("write a number and kB, MB or GB, as in 5GB")?;
+    Ok(size.as_u64())
 }

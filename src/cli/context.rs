@@ -15,7 +15,8 @@ use crate::registry::Registries;
 use crate::resolve::Resolver;
 use crate::store::vendor::Vendor;
 use crate::store::{Fetcher, Store};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input};
+use crate::support::parallel;
 use crate::support::progress::Progress;
 
 pub struct Context {
@@ -28,9 +29,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(global: &Global, terminal: &Arc<Terminal>) -> Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let jobs = global.jobs.map_or(cores, |jobs| jobs.get().into());
-        rayon::ThreadPoolBuilder::new().num_threads(jobs.min(crate::support::parallel::MOST_THREADS)).build_global()?;
+        parallel::use_cores(global.jobs.map(|jobs| jobs.get().into()))?;
         let net = Net::new(global.net_settings()?, terminal.clone())?;
         let vendor = global.vendor.as_deref().map(Vendor::open).transpose()?;
         let fetcher = Arc::new(Fetcher::new(Store::open(&global.cache_dir()?)?, net, terminal.clone(), vendor));
@@ -64,10 +63,12 @@ impl Context {
             Some(("archive", file)) => only_image(crate::resolve::host::import_file(store, Path::new(file))?),
             Some(("docker", name)) if !name.starts_with("//") => only_image(Engine::find()?.save(store, name)?),
             _ if Path::new(written).is_dir() && !written.contains(':') => {
-                Err(bad_input!("{written} is a directory; write oci:{written}"))
+                Err(bad_input!("{written} is a directory", hint = "write oci:{written}"))
             }
-            _ if Path::new(written).is_file() => Err(bad_input!("{written} is a file; write archive:{written}")),
-            _ => self.registries.open(&written.parse().map_err(|error| bad_input!("{error}"))?),
+            _ if Path::new(written).is_file() => {
+                Err(bad_input!("{written} is a file", hint = "write archive:{written}"))
+            }
+            _ => self.registries.open(&written.parse().bad_input()?),
         }
     }
 }

@@ -48,7 +48,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
             Comparison::of_images(&context.open_image(&args.old)?, &context.open_image(&args.new)?, args.platform)
                 .with_context(|| format!("cannot compare {} with {}", args.old, args.new))?
         }
-        _ => return Err(bad_input!("compare two locks or two images; an image in a file is written archive:FILE")),
+        _ => {
+            return Err(bad_input!(
+                "compare two locks or two images",
+                hint = "an image in a file is written archive:FILE"
+            ));
+        }
     };
     context.print(&comparison, &comparison.to_markdown(if args.all_files { usize::MAX } else { MOST_FILES }))?;
     Ok(Outcome::Done)

@@ -30,8 +30,9 @@ pub fn run(terminal: &Terminal, args: &Args) -> Result<Outcome> {
             doctor.read_path(path)?;
         } else {
             return Err(bad_input!(
-                "{} does not exist; `kind export logs DIR` writes a cluster's logs",
-                path.display()
+                "{} does not exist",
+                path.display(),
+                hint = "`kind export logs DIR` writes a cluster's logs"
             ));
         }
     }

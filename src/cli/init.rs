@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Outcome, Terminal};
 use crate::recipe::{self, DEFAULT_FILE, Origin};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input};
 use crate::support::files;
 use crate::support::progress::Progress;
 
@@ -24,17 +24,16 @@ pub struct Args {
 
 pub fn run(terminal: &Terminal, args: &Args) -> Result<Outcome> {
     if Path::new(DEFAULT_FILE).symlink_metadata().is_ok() {
-        return Err(bad_input!("{DEFAULT_FILE} exists already; edit it, or move it away first"));
+        return Err(bad_input!("{DEFAULT_FILE} exists already", hint = "edit it, or move it away first"));
     }
-    let parent = Origin::find(args.version.as_deref().unwrap_or(Origin::suiting(None)), Path::new(""))
-        .map_err(|error| bad_input!("{error}"))?;
+    let parent = Origin::find(args.version.as_deref().unwrap_or(Origin::suiting(None)), Path::new("")).bad_input()?;
     let start = match &parent {
         Origin::Release(release) => {
             format!("extends = \"{}\"\nkubernetes.version = \"{release}\"", Origin::suiting(Some(release)))
         }
         _ => format!("extends = {}", toml::Value::from(parent.name())),
     };
-    files::replace(Path::new(SCHEMA_FILE), format!("{:#}\n", recipe::schema()).as_bytes())?;
+    files::replace(Path::new(SCHEMA_FILE), format!("{:#}\n", *recipe::SCHEMA).as_bytes())?;
     files::replace(Path::new(DEFAULT_FILE), format!("#:schema ./{SCHEMA_FILE}\n{start}\n{TEMPLATE}").as_bytes())?;
     terminal.note(&format!("Wrote {DEFAULT_FILE} and {SCHEMA_FILE}\nNext: nodesmith build --load"));
     terminal.print(&json!({ "recipe": DEFAULT_FILE, "schema": SCHEMA_FILE }), "")?;

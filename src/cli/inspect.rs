@@ -54,7 +54,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     if args.sbom {
         let [variant] = &variants[..] else {
             let all = text::list(variants.iter().filter_map(Variant::platform));
-            return Err(bad_input!("an SBOM is for one platform; pass --platform with one of: {all}"));
+            return Err(bad_input!("an SBOM is for one platform", hint = "pass --platform with one of: {all}"));
         };
         let inventory = Inventory::of_image(&image, variant).with_context(unreadable)?;
         context.terminal.print_plain(&sbom::render(variant, &inventory)?)?;

@@ -33,7 +33,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let update = match args.update.as_deref() {
         None => Update::Nothing,
         Some(_) if context.locked => {
-            return Err(bad_input!("--update changes the lock, which --locked forbids; drop one of them"));
+            return Err(bad_input!("--update changes the lock, which --locked forbids", hint = "drop one of them"));
         }
         Some([]) => Update::Everything,
         Some(names) => Update::Named(names),

@@ -30,9 +30,8 @@ use clap::{Parser, Subcommand};
 
 use self::context::Context;
 use self::options::Global;
-use self::terminal::{ClosedPipe, Terminal};
-use crate::support::error::BadInput;
-use crate::{components, parts};
+use self::terminal::Terminal;
+use crate::support::error;
 
 /// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them
 #[derive(Parser)]
@@ -81,13 +80,12 @@ enum Outcome {
 pub fn run() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let terminal = Arc::new(Terminal::new(&global));
-    match components::validate().and(parts::of_new_base()).and_then(|_| dispatch(&command, &global, &terminal)) {
+    match dispatch(&command, &global, &terminal) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Fault) => ExitCode::FAILURE,
-        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
             terminal.error(&error);
-            ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+            ExitCode::from(if error::is_bad_input(&error) { 2 } else { 1 })
         }
     }
 }

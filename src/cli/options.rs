@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::net::{self, Mirrors};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input};
 use crate::support::files;
 
 #[derive(clap::Args)]
@@ -64,8 +64,9 @@ struct ConfigFile {
 impl Global {
     pub fn cache_dir(&self) -> Result<PathBuf> {
         let usual = || Some(user_directory("XDG_CACHE_HOME", ".cache")?.join("nodesmith"));
-        (self.cache_dir.clone().or_else(|| variable("NODESMITH_CACHE")).or_else(usual))
-            .ok_or_else(|| bad_input!("there is no home directory to keep the cache in; name one with --cache-dir"))
+        (self.cache_dir.clone().or_else(|| variable("NODESMITH_CACHE")).or_else(usual)).ok_or_else(|| {
+            bad_input!("there is no home directory to keep the cache in", hint = "name one with --cache-dir")
+        })
     }
 
     pub fn net_settings(&self) -> Result<net::Settings> {
@@ -77,8 +78,8 @@ impl Global {
         let certificates = self.ca_file.iter().map(|path| net::certificates(path));
         Ok(net::Settings {
             offline: self.offline,
-            mirrors: Mirrors(mirrors.collect::<Result<_>>().map_err(|error| bad_input!("{error}"))?),
-            certificates: certificates.collect::<Result<Vec<_>>>().map_err(|error| bad_input!("{error:#}"))?.concat(),
+            mirrors: Mirrors(mirrors.collect::<Result<_>>().bad_input()?),
+            certificates: certificates.collect::<Result<Vec<_>>>().bad_input()?.concat(),
             timeout: Duration::from_secs(self.timeout.get().into()),
             retries: self.retries,
         })
@@ -89,7 +90,7 @@ fn config_file() -> Result<ConfigFile> {
     let path = user_directory("XDG_CONFIG_HOME", ".config").map(|directory| directory.join("nodesmith/config.toml"));
     let Some(path) = path.filter(|path| path.exists()) else { return Ok(ConfigFile::default()) };
     toml::from_str(&files::read_text(&path)?).map_err(|error| {
-        bad_input!("{}: {}; it takes a [mirrors] table of \"FROM\" = \"TO\"", path.display(), error.message())
+        bad_input!("{}: {}", path.display(), error.message(), hint = "it takes a [mirrors] table of \"FROM\" = \"TO\"")
     })
 }
 

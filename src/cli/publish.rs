@@ -21,7 +21,7 @@ use crate::release::file::{ImageFacts, ReleaseFile};
 use crate::release::inventory;
 use crate::release::publish::{self, Candidate, Plan};
 use crate::support::digest::{Blob, Digest};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input, fail};
 use crate::support::progress::Progress;
 use crate::support::{parallel, text};
 
@@ -73,10 +73,10 @@ enum Source<'a> {
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let (sources, destinations) = (sources(args)?, destinations(context, args)?);
     if args.expect.is_some() && sources.len() > 1 {
-        return Err(bad_input!("--expect stands for one image; publish one at a time"));
+        return Err(bad_input!("--expect stands for one image", hint = "publish one at a time"));
     }
     for template in args.tag.iter().chain(&args.moving_tag) {
-        tags::check(template).map_err(|error| bad_input!("{error}"))?;
+        tags::check(template).bad_input()?;
     }
     // A file that cannot be updated must show before anything is pushed.
     args.release.as_deref().map(ReleaseFile::read_or_new).transpose()?;
@@ -99,7 +99,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         if !failures.is_empty() {
             let failures: String = failures.iter().map(|error| format!("{error:#}\n")).collect();
             let references: String = plan.steps.iter().map(|step| format!("\n  {}", step.entry.reference)).collect();
-            bail!("{failures}These were published all the same; run this again to attach their SBOMs:{references}");
+            fail!(
+                "{failures}These were published all the same",
+                hint = "run this again to attach their SBOMs:{references}"
+            );
         }
     }
     report(context, &plan, &destinations, args.dry_run)
@@ -119,7 +122,8 @@ fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
             sources.push(Source::Image(written));
         } else {
             return Err(bad_input!(
-                "{written} is an image, which is published as it is; drop --kubernetes and --platform"
+                "{written} is an image, which is published as it is",
+                hint = "drop --kubernetes and --platform"
             ));
         }
     }
@@ -140,10 +144,11 @@ fn known_tags(args: &Args, sources: &[Source]) -> Vec<String> {
 fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
     let repositories = args.to.iter().map(|written| match written.parse::<Repository>() {
         // `ghcr.io` would otherwise be a repository in Docker Hub's library.
-        Ok(_) if !written.trim().trim_end_matches('/').trim_start_matches("https://").contains('/') => {
-            Err(bad_input!("`{written}` is no repository; write a registry and a path, as in ghcr.io/acme/node"))
-        }
-        parsed => parsed.map_err(|error| bad_input!("{error}")),
+        Ok(_) if !written.trim().trim_end_matches('/').trim_start_matches("https://").contains('/') => Err(bad_input!(
+            "`{written}` is no repository",
+            hint = "write a registry and a path, as in ghcr.io/acme/node"
+        )),
+        parsed => parsed.bad_input(),
     });
     let mut repositories = repositories.collect::<Result<Vec<_>>>()?;
     let mut seen = BTreeSet::new();
@@ -154,8 +159,7 @@ fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
 fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Candidate> {
     let (image, own_tags, kubernetes) = match source {
         Source::Recipe(target) => {
-            let built = build::build(&context.resolver(), target, on_packed)?;
-            build::expect(&built.image.root.digest, args.expect.as_ref())?;
+            let built = build::build(&context.resolver(), target, args.expect.as_ref(), on_packed)?;
             (built.image, Some((built.tags, built.moving_tags)), built.kubernetes)
         }
         Source::Image(written) => {
@@ -167,7 +171,7 @@ fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn F
     };
     let expand = |templates: &[String]| {
         let tags = templates.iter().map(|template| tags::expand(template, kubernetes.as_ref(), &image.root.digest));
-        tags.collect::<Result<Vec<_>>>().map_err(|error| bad_input!("{error}"))
+        tags.collect::<Result<Vec<_>>>().bad_input()
     };
     let overridden = !(args.tag.is_empty() && args.moving_tag.is_empty());
     let (tags, moving_tags) = match own_tags {
@@ -192,7 +196,7 @@ fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn F
 fn default_tag(image: &Image, kubernetes: Option<&Version>) -> Result<String> {
     let own = image.names.iter().find_map(|name| name.tag.clone());
     own.or(kubernetes.map(Version::tag))
-        .ok_or_else(|| bad_input!("the image has neither a tag nor a Kubernetes version; give it a --tag"))
+        .ok_or_else(|| bad_input!("the image has neither a tag nor a Kubernetes version", hint = "give it a --tag"))
 }
 
 fn run_checks(context: &Context, image: &Image, tags: &[String], allowed: &[String]) -> Result<()> {
@@ -206,7 +210,7 @@ fn run_checks(context: &Context, image: &Image, tags: &[String], allowed: &[Stri
     }
     findings.iter().for_each(|finding| context.terminal.alert(&finding.to_string()));
     if findings.iter().any(Finding::is_error) {
-        bail!("the image failed its checks; fix the errors above, or accept one with --allow ID");
+        fail!("the image failed its checks", hint = "fix the errors above, or accept one with --allow ID");
     }
     Ok(())
 }

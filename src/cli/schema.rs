@@ -11,6 +11,6 @@ use crate::recipe;
 pub struct Args {}
 
 pub fn run(terminal: &Terminal) -> Result<Outcome> {
-    terminal.print_plain(&format!("{:#}", recipe::schema()))?;
+    terminal.print_plain(&format!("{:#}", *recipe::SCHEMA))?;
     Ok(Outcome::Done)
 }

@@ -1,18 +1,21 @@
 //! Standard output gets the result alone. Progress goes to standard error: bars on a terminal, plain lines elsewhere.
 
 use std::collections::BTreeSet;
+use std::env;
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
-use std::{env, fmt};
 
+use anstyle::AnsiColor;
 use anyhow::{Context, Error, Result};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::options::Global;
+use crate::support::error;
 use crate::support::progress::{Progress, Task};
-use crate::support::text;
+use crate::support::{secrets, text};
 
 /// Without bars, a smaller task is not worth a line: a base has some 150 small packages.
 const SMALLEST_LOGGED: u64 = 4 << 20;
@@ -21,23 +24,10 @@ pub struct Terminal {
     pub json: bool,
     quiet: bool,
     verbose: bool,
-    colour: bool,
     bars: Option<MultiProgress>,
     started: Instant,
     warned: Mutex<BTreeSet<String>>,
 }
-
-/// Whoever reads our output has seen enough.
-#[derive(Debug)]
-pub struct ClosedPipe;
-
-impl fmt::Display for ClosedPipe {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output is closed")
-    }
-}
-
-impl std::error::Error for ClosedPipe {}
 
 impl Terminal {
     pub fn new(global: &Global) -> Self {
@@ -46,7 +36,6 @@ impl Terminal {
             json: global.json,
             quiet: global.quiet,
             verbose: global.verbose,
-            colour: interactive && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             bars: (interactive && !global.quiet).then(MultiProgress::new),
             started: Instant::now(),
             warned: Mutex::default(),
@@ -61,34 +50,32 @@ impl Terminal {
     pub fn print_plain(&self, text: &str) -> Result<()> {
         let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         match write!(io::stdout().lock(), "{text}{ending}") {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+            // The reader has seen enough, as `head` has. The command's verdict still decides its exit status.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             result => result.context("cannot write to standard output"),
         }
     }
 
     pub fn error(&self, error: &Error) {
-        let is_full = |cause: &io::Error| {
-            matches!(
-                cause.kind(),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge
-            )
-        };
-        let out_of_space = error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full);
-        let advice =
-            if out_of_space { "; free some space (`nodesmith cache prune` can) and run this again" } else { "" };
-        self.alert(&format!("error: {error:#}{advice}"));
+        let is_full = |cause: &io::Error| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge);
+        let mut hints = error::hints(error);
+        if error::causes(error).filter_map(|cause| cause.downcast_ref()).any(is_full) {
+            hints.push("free some space (`nodesmith cache prune` can) and run this again");
+        }
+        let hints: String = hints.iter().map(|hint| format!("\n  hint: {hint}")).collect();
+        self.alert(&secrets::mask_logins(&format!("error: {}{hints}", error::cause(error))));
     }
 }
 
 impl Progress for Terminal {
     fn alert(&self, line: &str) {
-        let styles = [("error", "1;31"), ("warning", "1;33")];
-        let styled = styles
-            .iter()
-            .filter(|_| self.colour)
-            .find_map(|(word, style)| Some(format!("\x1b[{style}m{word}\x1b[0m{}", line.strip_prefix(word)?)));
+        let styles = [("error", AnsiColor::Red), ("warning", AnsiColor::Yellow)];
+        let styled = styles.iter().find_map(|(word, colour)| {
+            let style = colour.on_default().bold();
+            Some(format!("{style}{word}{style:#}{}", line.strip_prefix(word)?))
+        });
         // With standard error closed, there is nobody to tell.
-        let write = || drop(writeln!(io::stderr().lock(), "{}", styled.as_deref().unwrap_or(line).trim_end()));
+        let write = || drop(writeln!(anstream::stderr().lock(), "{}", styled.as_deref().unwrap_or(line).trim_end()));
         self.bars.as_ref().map_or_else(write, |bars| bars.suspend(write));
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use super::build::{LOCAL_REPOSITORY, quoted};
@@ -20,7 +20,7 @@ use crate::image::{Image, Repository, Variant};
 use crate::kubernetes::{self, Version};
 use crate::recipe::{DEFAULT_FILE, Loaded, Origin};
 use crate::support::digest::Digest;
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input, fail};
 use crate::support::platform::Platform;
 use crate::support::progress::Progress;
 
@@ -76,7 +76,7 @@ struct Report<'a> {
 impl Request {
     pub fn read(args: &Args) -> Result<Self> {
         if let Some(logs) = args.logs.as_ref().filter(|logs| logs.exists() && !logs.is_dir()) {
-            return Err(bad_input!("--logs {} is not a directory; name one", logs.display()));
+            return Err(bad_input!("--logs {} is not a directory", logs.display(), hint = "name one"));
         }
         let arguments = KindArguments::parse(&args.kind)?;
         let config = arguments.config.as_deref().map(ClusterConfig::read).transpose()?;
@@ -98,7 +98,7 @@ impl<'a> Source<'a> {
         if names_an_image(written) {
             return Ok(Self::Image(written));
         }
-        Origin::find(written, Path::new("")).map(Self::Recipe).map_err(|error| bad_input!("{error}"))
+        Origin::find(written, Path::new("")).map(Self::Recipe).bad_input()
     }
 }
 
@@ -116,7 +116,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
             findings.extend(request.check_host(&tools, needs));
             report(context, &findings, "")?;
             context.terminal.note(&format!("Building {} for {platform}", target.name()));
-            build::build(&context.resolver(), &target, &|_| {})?.image
+            build::build(&context.resolver(), &target, None, &|_| {})?.image
         }
         Source::Image(written) => {
             findings.extend(request.check_host(&tools, Needs::default()));
@@ -181,14 +181,15 @@ fn plan_build(origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
     }
     // Its pins would go into the lock, which the recipe's own platforms would then find stale.
     if !follows_host && !recipe.platforms.contains(&platform) {
-        return Err(bad_input!("the engine runs {platform}; add that to `platforms` in {}", origin.name()));
+        return Err(bad_input!("the engine runs {platform}", hint = "add that to `platforms` in {}", origin.name()));
     }
     Ok((target, Needs::of_recipe(&recipe, version.as_ref())))
 }
 
 fn no_kubernetes() -> anyhow::Error {
     bad_input!(
-        "that is a base image, which has no Kubernetes to run; set `kubernetes.version`, or name a recipe such as {}",
+        "that is a base image, which has no Kubernetes to run",
+        hint = "set `kubernetes.version`, or name a recipe such as {}",
         Origin::suiting(None)
     )
 }
@@ -209,7 +210,7 @@ fn check_image(source: &Source, subject: &Subject, config: Option<&ClusterConfig
 fn report(context: &Context, findings: &[Finding], alternative: &str) -> Result<()> {
     findings.iter().for_each(|finding| context.terminal.alert(&finding.to_string()));
     if findings.iter().any(Finding::is_error) {
-        bail!("the cluster would not work; fix the errors above{alternative}");
+        fail!("the cluster would not work", hint = "fix the errors above{alternative}");
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::plan::Description;
 use crate::resolve::host;
 use crate::store::Store;
 use crate::support::digest::Digest;
-use crate::support::error::bad_input;
+use crate::support::error::{bad_input, fail};
 use crate::support::platform::Platform;
 use crate::support::progress::Progress;
 use crate::support::text;
@@ -69,6 +69,9 @@ fn rule_id(written: &str) -> Result<String, String> {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
+    if args.rebuild {
+        context.fetcher.store.distrust_memos();
+    }
     let cluster = args.kind_config.as_deref().map(KindConfig::read).transpose()?;
     args.input.iter().try_for_each(|path| import(&context.fetcher.store, path))?;
     let image = context.open_image(&args.image)?;
@@ -137,9 +140,10 @@ fn rebuild_and_compare(context: &Context, args: &Args, image: &Image, opened: &[
     let descriptions: Vec<Description> = opened.iter().map(read).collect::<Result<_>>()?;
     let absent = rebuild::absent_inputs(&context.fetcher, &descriptions)?;
     if !absent.is_empty() {
-        bail!(
-            "the recipe read these from disk, so they cannot be fetched: {}; supply each, unchanged, with --input PATH",
-            text::list(absent)
+        fail!(
+            "the recipe read these from disk, so they cannot be fetched: {}",
+            text::list(absent),
+            hint = "supply each, unchanged, with --input PATH"
         );
     }
     context.terminal.note("Rebuilding");

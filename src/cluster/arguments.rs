@@ -32,7 +32,8 @@ impl KindArguments {
         while let Some(word) = words.next() {
             let (flag, attached) = split(word).ok_or_else(|| {
                 bad_input!(
-                    "`kind create cluster` takes only flags, and `{word}` is none; a cluster's name goes after --name"
+                    "`kind create cluster` takes only flags, and `{word}` is none",
+                    hint = "a cluster's name goes after --name"
                 )
             })?;
             let mut value = || {
@@ -50,7 +51,8 @@ impl KindArguments {
                 "--wait" => parsed.passed_on.extend([flag.to_owned(), duration(value()?)?]),
                 "--image" => {
                     return Err(bad_input!(
-                        "`up` gives kind the image itself; drop --image, and name a recipe or an image before the `--`"
+                        "`up` gives kind the image itself",
+                        hint = "drop --image, and name a recipe or an image before the `--`"
                     ));
                 }
                 "--help" | "-h" => return Err(bad_input!("for kind's flags, run `kind create cluster --help`")),
@@ -74,7 +76,10 @@ impl KindArguments {
         let help = process::output(&mut process::command("kind", ["create", "cluster", "--help"]))?;
         let is_listed = |flag: &&String| help.split([' ', ',', '\n']).any(|word| word == *flag);
         self.unknown.iter().find(|flag| !is_listed(flag)).map_or(Ok(()), |flag| {
-            Err(bad_input!("`kind create cluster` has no flag {flag}; nodesmith's own flags go before the `--`"))
+            Err(bad_input!(
+                "`kind create cluster` has no flag {flag}",
+                hint = "nodesmith's own flags go before the `--`"
+            ))
         })
     }
 
@@ -84,7 +89,8 @@ impl KindArguments {
         let name = chosen.as_deref().into_iter().chain(configured).find(|name| !name.is_empty()).unwrap_or("kind");
         if !name.chars().all(|letter| matches!(letter, 'a'..='z' | '0'..='9' | '.' | '-')) {
             return Err(bad_input!(
-                "kind refuses the cluster name `{name}`; use lower-case letters, digits, `.` and `-`"
+                "kind refuses the cluster name `{name}`",
+                hint = "use lower-case letters, digits, `.` and `-`"
             ));
         }
         Ok(name.to_owned())
@@ -111,7 +117,9 @@ fn switch(flag: &str, attached: Option<&str>) -> Result<bool> {
     match attached {
         None | Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
         Some("0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false),
-        Some(other) => Err(bad_input!("kind's flag {flag} takes true or false, not `{other}`; write each flag apart")),
+        Some(other) => {
+            Err(bad_input!("kind's flag {flag} takes true or false, not `{other}`", hint = "write each flag apart"))
+        }
     }
 }
 
@@ -130,8 +138,15 @@ mod tests {
         }
         assert_eq!(parse("--kubeconfig --name").unwrap().kubeconfig.as_deref(), Some("--name"));
         assert_eq!(parse("-v3 --new x --wait=1m30s").unwrap().passed_on, ["-v", "3", "--new", "x", "--wait", "1m30s"]);
-        for line in ["--name", "dev", "-", "--", "-é", "--wait 60", "--retain=maybe", "-qn a", "--retain true"] {
-            assert!(parse(line).is_err(), "{line}");
+        for (cause, lines) in [
+            ("needs a value", &["--name"][..]),
+            ("takes only flags", &["dev", "-", "--", "-é", "--retain true"]),
+            ("takes a duration", &["--wait 60"]),
+            ("takes true or false", &["--retain=maybe", "-qn a"]),
+        ] {
+            for line in lines {
+                assert!(parse(line).unwrap_err().to_string().contains(cause), "{line}");
+            }
         }
     }
 }

@@ -5,14 +5,14 @@ mod values;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use self::values::{Mistake, Values};
 use super::host::{CGROUP_V1_FLAG, finding};
 use super::tools::Tools;
 use crate::check::{self, Finding, KindConfig, Severity, Subject};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input, fail};
 use crate::support::interrupt::Cleanup;
 use crate::support::{files, text, yaml};
 
@@ -55,16 +55,15 @@ impl ClusterConfig {
             "-" => ("standard input", standard_input().map_err(|error| error.context("cannot read standard input"))),
             path => (path, files::read_text(Path::new(path))),
         };
-        let text = read.map_err(|error| bad_input!("{error:#}"))?;
+        let text = read.bad_input()?;
         let (document, values) =
-            parse(&text).map_err(|error| bad_input!("{source} is not a kind configuration: {error}"))?;
+            parse(&text).with_context(|| format!("{source} is not a kind configuration")).bad_input()?;
         let (copy, removal) = Cleanup::after(|| {
             let directory = tempfile::Builder::new().prefix("nodesmith-config-").tempdir()?;
             io::Result::Ok((directory.path().join("kind.yaml"), move || drop(directory)))
         })?;
         files::replace(&copy, text.as_bytes())?;
-        let rules = KindConfig::read(&copy)
-            .map_err(|error| bad_input!("{}", error.to_string().replace(&*copy.to_string_lossy(), source)))?;
+        let rules = KindConfig::parse(source, &text)?;
         Ok(Self { source: source.to_owned(), document, values, rules, copy, _removal: removal })
     }
 
@@ -123,11 +122,7 @@ impl ClusterConfig {
 
     /// What `verify --kind-config` finds.
     pub fn check_with(&self, subject: &Subject) -> Result<Vec<Finding>> {
-        let mut findings = check::run_with(subject, Some(&self.rules), false)?;
-        for finding in &mut findings {
-            finding.path = finding.path.replace(&*self.copy.to_string_lossy(), &self.source);
-        }
-        Ok(findings)
+        check::run_with(subject, Some(&self.rules), false)
     }
 }
 
@@ -143,9 +138,11 @@ fn parse(text: &str) -> Result<(Value, Values)> {
     let roles = items(&document["nodes"]).map(|node| node["role"].as_str().filter(|role| !role.is_empty()));
     let roles: Vec<&str> = roles.map(|role| role.unwrap_or(control_plane)).collect();
     if let Some(role) = roles.iter().find(|role| !ROLES.contains(role)) {
-        bail!("`{role}` is no role of a node; {}", text::choose_from(role, &ROLES));
+        fail!("`{role}` is no role of a node", hint = "{}", text::choose_from(role, &ROLES));
     }
-    ensure!(roles.is_empty() || roles.contains(&control_plane), "no node has the role {control_plane}; add one");
+    if !roles.is_empty() && !roles.contains(&control_plane) {
+        fail!("no node has the role {control_plane}", hint = "add one");
+    }
     Ok((document, yaml::documents(text)?.into_iter().next().unwrap_or_default()))
 }
 

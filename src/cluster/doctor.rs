@@ -6,9 +6,11 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 
+use crate::support::embedded::data_file;
 use crate::tree::decompress::decompress;
 
 /// A longer line is read in pieces.
@@ -88,7 +90,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn new() -> Result<Self> {
-        let Table { symptom: symptoms } = toml::from_str(include_str!("../../recipes/data/symptoms.toml"))?;
+        let Table { symptom: symptoms } = data_file!("symptoms.toml");
         let any_of = |symptom: &Symptom| format!("(?:{})", symptom.patterns.join(")|(?:"));
         Ok(Self {
             patterns: RegexSet::new(symptoms.iter().map(any_of))?,
@@ -120,14 +122,14 @@ impl Doctor {
     }
 
     pub fn read(&mut self, name: &str, log: impl Read) -> Result<()> {
-        let mut log = BufReader::new(log);
+        // PowerShell saves a command's output as UTF-16.
+        let mut log = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(log));
         let (mut bytes, mut number) = (Vec::new(), 1);
         while log.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
             let is_whole = bytes.ends_with(b"\n");
-            // Without its NULs, what PowerShell saves as UTF-16 reads as well.
             bytes.retain(|byte| !b"\0\r\n\\".contains(byte));
             let line = String::from_utf8_lossy(&bytes);
-            let line = self.colour.replace_all(line.trim_start_matches(['\u{feff}', '\u{fffd}']), "");
+            let line = self.colour.replace_all(&line, "");
             self.examine(name, number, &line)?;
             self.lines += u64::from(!line.is_empty());
             number += u64::from(is_whole);

@@ -30,15 +30,11 @@ pub struct Needs {
     pub accepts_cgroup_v1: bool,
 }
 
-fn numbers(version: &Version) -> Release {
-    Release(version.major, version.minor, version.patch)
-}
-
 impl Needs {
     /// What shows without a download. `known` is the recipe's Kubernetes version, if it or its lock says.
     pub fn of_recipe(recipe: &Recipe, known: Option<&Version>) -> Self {
         let requested = recipe.kubernetes.as_ref().and_then(|kubernetes| kubernetes.version.as_ref());
-        let kubernetes = known.map(numbers).or_else(|| Some(Release(1, requested?.minor()?, 0)));
+        let kubernetes = known.map(|version| Release::of(version)).or_else(|| Some(Release(1, requested?.minor()?, 0)));
         let containerd = recipe.containerd.component.version.as_deref().and_then(Release::parse);
         let has_our_boot = recipe.base.image.is_none();
         let releases = [("kubernetes", kubernetes), ("containerd", containerd)];
@@ -59,7 +55,7 @@ impl Needs {
         let drop_ins = tree.children(DROP_INS).map(|(path, _)| path);
         let mut with_flags = drop_ins.chain([KUBELET_DEFAULTS]).filter_map(|path| tree.read_text(path).ok()?);
         Ok(Self {
-            kubernetes: facts.kubernetes().as_ref().map(numbers),
+            kubernetes: facts.kubernetes().as_deref().map(Release::of),
             oldest_kind: check::kind_needed(&facts),
             private_cgroup_namespace: facts.has_our_base,
             accepts_cgroup_v1: with_flags.any(|text| text.contains(CGROUP_V1_FLAG)),

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use super::doctor::{Diagnosis, Doctor};
-use super::process::{self, Running};
+use super::process::{self, CLEAN_UP_LIMIT, Running};
 use crate::image::engine::{Engine, PROVIDER_VARIABLE};
+use crate::support::error::{Annotate, fail};
 use crate::support::files;
 use crate::support::interrupt::Cleanup;
 use crate::support::progress::Progress;
@@ -80,11 +81,14 @@ impl Kind {
 
     /// Says whether nothing is left.
     fn delete(&self) -> bool {
-        (0..3).any(|_| {
-            drop(process::output_unguarded(&mut self.command(&["delete", "cluster"])));
+        let deadline = Instant::now() + CLEAN_UP_LIMIT;
+        let run =
+            |mut command| process::output_unguarded(&mut command, deadline.saturating_duration_since(Instant::now()));
+        (0..3).take_while(|_| Instant::now() < deadline).any(|_| {
+            drop(run(self.command(&["delete", "cluster"])));
             // The engine may still be creating a node for a kind that has been killed.
             thread::sleep(RETRY_INTERVAL);
-            process::output_unguarded(&mut self.list(None)).is_ok_and(|left| left.trim().is_empty())
+            run(self.list(None)).is_ok_and(|left| left.trim().is_empty())
         })
     }
 }
@@ -130,11 +134,13 @@ impl Cluster {
         let mut export = self.kind.with_users_kubeconfig(&["export", "kubeconfig"]);
         export.args(kubeconfig.iter().flat_map(|path| ["--kubeconfig", path]));
         // A kind that was killed here would leave the user's kubeconfig locked, or half written.
-        let exported =
-            self.removal.context("the cluster is another's")?.cancel_with(|| process::output_unguarded(&mut export));
+        let exported = self
+            .removal
+            .context("the cluster is another's")?
+            .cancel_with(|| process::output_unguarded(&mut export, CLEAN_UP_LIMIT));
         exported.map(drop).map_err(|error| {
             let retry = format!("kind export kubeconfig --name {} --kubeconfig FILE", self.kind.name);
-            anyhow!("the cluster runs, but is in no kubeconfig: {error:#}; run `{retry}`")
+            error.context("the cluster runs, but is in no kubeconfig").hint(format!("run `{retry}`"))
         })
     }
 
@@ -192,7 +198,7 @@ impl Cluster {
                 Err(error) => error,
             };
             if let Err(reason) = self.may_wait() {
-                bail!("{error:#}; {reason:#}");
+                return Err(error.hint(reason.to_string()));
             }
             thread::sleep(RETRY_INTERVAL);
         }
@@ -200,7 +206,7 @@ impl Cluster {
 
     fn may_wait(&mut self) -> Result<()> {
         if Instant::now() >= self.deadline {
-            bail!("the time ran out; a slow machine needs a larger --wait");
+            fail!("the time ran out", hint = "a slow machine needs a larger --wait");
         }
         if self.last_watched.elapsed() < WATCH_INTERVAL {
             return Ok(());

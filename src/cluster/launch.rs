@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::doctor::Diagnosis;
@@ -12,6 +12,7 @@ use super::kind::{self, Cluster};
 use super::probes::Probes;
 use super::{ClusterConfig, KindArguments, preloads};
 use crate::image::engine::Engine;
+use crate::support::error::fail;
 use crate::support::progress::Progress;
 
 pub struct Plan<'a> {
@@ -40,8 +41,9 @@ pub struct Launch {
 /// Fails if the engine has a node of such a cluster, running or not.
 pub fn check_name_is_free(engine: &Engine, name: &str) -> Result<()> {
     if kind::exists(engine, name)? {
-        bail!(
-            "a cluster named {name} exists already; choose another name with `-- --name NAME`, or delete it with `kind delete cluster --name {name}`"
+        fail!(
+            "a cluster named {name} exists already",
+            hint = "choose another name with `-- --name NAME`, or delete it with `kind delete cluster --name {name}`"
         );
     }
     Ok(())

@@ -3,8 +3,6 @@
 mod arguments;
 mod config;
 pub mod doctor;
-#[cfg(test)]
-mod fuzz;
 mod host;
 mod kind;
 pub mod launch;

@@ -7,14 +7,17 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::support::files;
 use crate::support::interrupt::Cleanup;
 
 const POLL: Duration = Duration::from_millis(20);
 /// For a command that should answer at once. It only ends a wait that would otherwise last for ever.
-const PATIENCE: Duration = Duration::from_secs(120);
+const COMMAND_LIMIT: Duration = Duration::from_secs(120);
+/// For all of a clean-up action, which the user waits for after Ctrl-C.
+pub const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
 
 /// A command in a process group of its own: Ctrl-C then reaches only us, and we end it with all that it started.
 pub fn command(program: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
@@ -33,17 +36,23 @@ pub struct Running {
 }
 
 impl Running {
+    /// An interrupt kills it too.
     pub fn start(command: &mut Command) -> Result<Self> {
+        let (mut running, ending) = Cleanup::after(|| {
+            let running = Self::start_unguarded(command)?;
+            let group = Pid::from_child(&running.child);
+            anyhow::Ok((running, move || kill_group(group)))
+        })?;
+        running.ending = Some(ending);
+        Ok(running)
+    }
+
+    fn start_unguarded(command: &mut Command) -> Result<Self> {
         let name = command.get_program().to_string_lossy().into_owned();
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        let (child, ending) = Cleanup::after(|| {
-            let child = command.spawn()?;
-            let group = child.id();
-            io::Result::Ok((child, move || kill_group(group)))
-        })
-        .with_context(|| format!("cannot run {name}"))?;
-        Ok(Self { name, child, ending: Some(ending), stdout, stderr })
+        let child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+        Ok(Self { name, child, ending: None, stdout, stderr })
     }
 
     /// Whether it succeeded, or `None` if it is still running after `limit`.
@@ -63,7 +72,10 @@ impl Running {
 
     /// Ends it if need be, and returns its output and its errors.
     pub fn stop(&mut self) -> Result<(String, String)> {
-        drop(self.ending.take());
+        self.ending.take().into_iter().for_each(Cleanup::cancel);
+        if self.child.try_wait()?.is_none() {
+            kill_group(Pid::from_child(&self.child));
+        }
         self.child.wait()?;
         Ok((contents(&mut self.stdout)?, contents(&mut self.stderr)?))
     }
@@ -81,20 +93,17 @@ impl Running {
 }
 
 pub fn output(command: &mut Command) -> Result<String> {
-    Running::start(command)?.finish(PATIENCE)
+    Running::start(command)?.finish(COMMAND_LIMIT)
 }
 
-/// For clean-up actions, which may not start a [`Running`].
-pub fn output_unguarded(command: &mut Command) -> Result<String> {
-    let name = command.get_program().to_string_lossy().into_owned();
-    let output = command.output().with_context(|| format!("cannot run {name}"))?;
-    ensure!(output.status.success(), "{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+/// For clean-up actions, which may not register a [`Cleanup`] of their own.
+pub fn output_unguarded(command: &mut Command, limit: Duration) -> Result<String> {
+    Running::start_unguarded(command)?.finish(limit)
 }
 
-fn kill_group(group: u32) {
-    // The standard library can kill only the child itself. If this fails, the group has already ended.
-    drop(output_unguarded(&mut command("/bin/sh", ["-c", &format!("kill -s KILL -- -{group}")])));
+fn kill_group(group: Pid) {
+    // If this fails, the group has already ended.
+    let _ = kill_process_group(group, Signal::KILL);
 }
 
 fn contents(file: &mut std::fs::File) -> io::Result<String> {

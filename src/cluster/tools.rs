@@ -6,10 +6,11 @@ use serde_json::Value;
 use super::process;
 use crate::facts::Release;
 use crate::image::engine::Engine;
+use crate::support::error::Annotate;
 use crate::support::platform::Platform;
 
 /// The newest kind whose source was read. What is certain for it is only likely for a later one.
-const NEWEST_KNOWN_KIND: (u32, u32) = (0, 33);
+const NEWEST_KNOWN_KIND: (u64, u64) = (0, 33);
 
 /// Both were seen to work.
 pub struct Tools {
@@ -34,9 +35,11 @@ impl Tools {
     pub fn find() -> Result<Self> {
         let engine = Engine::find()?;
         process::output(&mut process::command(&engine.program, ["ps", "--quiet"]))
-            .context("the container engine does not answer; start it")?;
+            .context("the container engine does not answer")
+            .hint("start it")?;
         let printed = process::output(&mut process::command("kind", ["version"]))
-            .context("this command needs kind on the PATH; install it from https://kind.sigs.k8s.io")?;
+            .context("this command needs kind on the PATH")
+            .hint("install it from https://kind.sigs.k8s.io")?;
         let kind_version = printed.split_whitespace().nth(1).unwrap_or_default().to_owned();
         Ok(Self { info: EngineInfo::ask(&engine), engine, kind_version })
     }

@@ -115,7 +115,9 @@ pub fn run(tools: &Tools, plan: &Plan, progress: &Arc<dyn Progress>) -> Result<R
 fn load(tools: &Tools, image: &Image, name: &Reference) -> Result<Cleanup> {
     let engine = &tools.engine;
     let mut remove = process::command(&engine.program, ["rmi", &name.to_string()]);
-    let ((), removal) = Cleanup::after(|| anyhow::Ok(((), move || drop(process::output_unguarded(&mut remove)))))?;
+    let ((), removal) = Cleanup::after(|| {
+        anyhow::Ok(((), move || drop(process::output_unguarded(&mut remove, process::CLEAN_UP_LIMIT))))
+    })?;
     engine.load(image, tools.platform()?, name).context("cannot load the image")?;
     Ok(removal)
 }

@@ -6,6 +6,8 @@ use std::io::{BufRead, Read};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use crate::support::lossless;
+
 /// Debian's largest, the file list of a Release, is 0.2 MiB.
 const LARGEST_PARAGRAPH: u64 = 8 << 20;
 
@@ -16,7 +18,7 @@ pub struct Paragraph(pub Vec<(String, String)>);
 impl Paragraph {
     /// The first paragraph of a text.
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(read_paragraph(&mut text.as_bytes())?.unwrap_or_default())
+        Ok(read_paragraph(&mut &lossless::encode(text)[..])?.unwrap_or_default())
     }
 
     /// A field's value, which is empty if the field is absent.
@@ -66,7 +68,7 @@ fn read_paragraph(text: &mut impl BufRead) -> Result<Option<Paragraph>> {
         if text.limit() == 0 {
             bail!("a paragraph is past the limit of {} MiB", LARGEST_PARAGRAPH >> 20);
         }
-        let line = String::from_utf8_lossy(bytes.trim_ascii_end());
+        let line = lossless::decode(bytes.trim_ascii_end());
         match (line.bytes().next(), fields.last_mut()) {
             (None, Some(_)) => break,
             (None | Some(b'#'), _) => {}

@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use super::effect::Effect;
 use crate::support::digest::Digest;
+use crate::support::embedded;
 
 const TEXT: &str = include_str!("../../recipes/data/debian.toml");
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Data {
     pub left_out: Vec<String>,
@@ -31,7 +32,7 @@ pub struct Model {
 }
 
 pub fn data() -> &'static Data {
-    static DATA: LazyLock<Data> = LazyLock::new(|| toml::from_str(TEXT).unwrap_or_default());
+    static DATA: LazyLock<Data> = LazyLock::new(|| embedded::parse("recipes/data/debian.toml", TEXT));
     &DATA
 }
 
@@ -39,14 +40,4 @@ pub fn data() -> &'static Data {
 pub fn digest() -> Digest {
     static DIGEST: LazyLock<Digest> = LazyLock::new(|| Digest::of(TEXT.as_bytes()));
     *DIGEST
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn parses() {
-        assert!(!toml::from_str::<Data>(TEXT).unwrap().model.is_empty());
-    }
 }

@@ -61,7 +61,7 @@ pub fn is_present(package: &Paragraph) -> bool {
 
 pub fn write_status(tree: &mut Tree, mut packages: Vec<Paragraph>) -> Result<()> {
     packages.sort_by(|left, right| left.name().cmp(right.name()));
-    tree.write(STATUS, packages.iter().map(|package| format!("{package}\n")).collect::<String>(), 0o644)
+    tree.write_text(STATUS, &packages.iter().map(|package| format!("{package}\n")).collect::<String>())
 }
 
 pub fn status_entry(deb: &Deb, state: &str) -> Paragraph {

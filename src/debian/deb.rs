@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail};
-use md5::{Digest as _, Md5};
+use md5::Md5;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{self, Package};
 use super::control::Paragraph;
 use super::data::{self, data};
 use super::script::{self, Reading};
-use crate::store::{Fetcher, Store};
-use crate::support::digest::{Blob, hex};
+use crate::store::{Fetcher, Memo, Store};
+use crate::support::digest::Blob;
+use crate::support::error::fail;
+use crate::support::lossless;
 use crate::tree::decompress::decompress;
 use crate::tree::{self, Entry, Listing, Tree, path};
 
@@ -48,7 +50,7 @@ pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
     let title = format!("{} {}", package.name, package.version);
     let deb = Deb::read(&fetcher.store, &blob).with_context(|| format!("cannot read the package {title}"))?;
     if deb.name() != package.name {
-        bail!("the file pinned as {title} holds the package `{}`; run `nodesmith lock --update`", deb.name());
+        fail!("the file pinned as {title} holds the package `{}`", deb.name(), hint = "run `nodesmith lock --update`");
     }
     match &deb.scripts {
         Reading::Changed { fingerprint, .. } => fetcher.progress.warn(&format!(
@@ -69,7 +71,7 @@ impl Deb {
         };
         let read = || store.read_with(blob, |stream| read_contents(store, stream));
         let Contents { payload, control, info, list, conffiles, scripts } =
-            store.memo("deb1", &(blob, data::digest()), is_stored, read)?;
+            store.memo(Memo::Deb, &(blob, data::digest()), is_stored, read)?;
         let files = Tree::from_listing(store, &payload)?;
         Ok(Self { files, blob: *blob, package: None, control, info, list, conffiles, scripts })
     }
@@ -108,7 +110,7 @@ fn read_contents(store: &Store, mut stream: impl Read) -> Result<Contents> {
 fn member_header(stream: &mut impl Read) -> Result<(String, u64)> {
     let mut header = [0; 60];
     stream.read_exact(&mut header)?;
-    Ok((String::from_utf8_lossy(&header[..16]).into_owned(), str::from_utf8(&header[48..58])?.trim().parse()?))
+    Ok((lossless::decode(&header[..16]), lossless::decode(&header[48..58]).trim().parse()?))
 }
 
 fn read_payload(store: &Store, stream: impl Read) -> Result<(Listing, Blob)> {
@@ -122,7 +124,7 @@ fn read_payload(store: &Store, stream: impl Read) -> Result<(Listing, Blob)> {
         bail!("the name {path:?} holds a line break, which dpkg refuses");
     }
     payload.retain(|(path, entry)| !is_left_out(path, Some(entry)));
-    Ok((payload, store.put(list.borrow().as_bytes())?))
+    Ok((payload, store.put(&lossless::encode(&list.borrow()))?))
 }
 
 /// Directories and links at the top stay: copyright files are reached through them, and scripts expect `man1`.
@@ -145,7 +147,7 @@ fn describe(store: &Store, members: Listing, payload: Listing, list: Blob) -> Re
         .collect();
     let text = |name: &str| {
         let bytes = info.get(name).and_then(Entry::as_file).map(|file| store.read(&file.blob)).transpose()?;
-        anyhow::Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+        anyhow::Ok(lossless::decode(&bytes.unwrap_or_default()))
     };
     let control = Paragraph::parse(&text("control")?)?;
     // These become parts of file names.
@@ -167,7 +169,7 @@ fn describe(store: &Store, members: Listing, payload: Listing, list: Blob) -> Re
     if !info.contains_key("md5sums") {
         let sums = payload.iter().filter_map(|(path, entry)| Some((path.trim_start_matches('/'), entry.as_file()?)));
         let sums = sums.map(|(path, file)| Ok(format!("{}  {path}\n", md5(store, &file.blob)?)));
-        let sums = store.put(sums.collect::<Result<String>>()?.as_bytes())?;
+        let sums = store.put(&lossless::encode(&sums.collect::<Result<String>>()?))?;
         info.insert("md5sums".to_owned(), Entry::file(tree::File::data(sums), 0o644));
     }
     Ok(Contents { payload, control, info: info.into_iter().collect(), list, conffiles, scripts })
@@ -183,11 +185,5 @@ fn conffile(files: &Tree, line: &str) -> Result<String> {
 
 /// The hash by which dpkg and ucf notice that a file was edited.
 pub fn md5(store: &Store, blob: &Blob) -> Result<String> {
-    let (mut reader, mut hasher, mut buffer) = (store.reader(blob)?, Md5::new(), vec![0; 1 << 16]);
-    loop {
-        match reader.read(&mut buffer)? {
-            0 => return Ok(hex(&hasher.finalize())),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
+    Ok(hex::encode(store.hash::<Md5>(blob)?))
 }

@@ -10,8 +10,6 @@ mod data;
 mod database;
 mod deb;
 mod effect;
-#[cfg(test)]
-mod fuzz;
 mod relation;
 mod remove;
 mod resolve;

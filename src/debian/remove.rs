@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::control::Paragraph;
 use super::{configure, database, relation, waiting};
+use crate::support::error::fail;
 use crate::support::text;
 use crate::tree::{Entry, Tree};
 
@@ -46,19 +47,18 @@ pub fn remove(tree: &mut Tree, packages: &[String]) -> Result<()> {
 
 fn check(packages: &[String], doomed: &[Paragraph], staying: &[Paragraph]) -> Result<()> {
     if let Some(name) = packages.iter().find(|name| doomed.iter().all(|package| package.name() != *name)) {
-        let advice = text::closest(name, staying.iter().map(Paragraph::name))
-            .map_or("take it out of `remove.packages`".to_owned(), |near| format!("did you mean `{near}`?"));
-        bail!("the base image has no package `{name}` to remove; {advice}");
+        let advice = text::did_you_mean(name, staying.iter().map(Paragraph::name), "take it out of `remove.packages`");
+        fail!("the base image has no package `{name}` to remove", hint = "{advice}");
     }
     if let Some(package) = doomed.iter().find(|package| package.get("Essential") == "yes") {
-        bail!("`{}` is essential to Debian; take it out of `remove.packages`", package.name());
+        fail!("`{}` is essential to Debian", package.name(), hint = "take it out of `remove.packages`");
     }
     for package in staying {
         for group in relation::needs(package) {
             let meets = |other: &&Paragraph| relation::meets(other, &group);
             if let Some(needed) = doomed.iter().find(meets).filter(|_| !staying.iter().any(|other| meets(&other))) {
                 let (needer, needed) = (package.name(), needed.name());
-                bail!("`{needer}` needs `{needed}`, which is in `remove.packages`; remove both or neither");
+                fail!("`{needer}` needs `{needed}`, which is in `remove.packages`", hint = "remove both or neither");
             }
         }
     }

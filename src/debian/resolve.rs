@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow};
 
 use super::archive::{Catalog, Offer, Package};
 use super::control::Paragraph;
@@ -13,6 +13,7 @@ use super::data::data;
 use super::relation::{self, Relation};
 use super::{database, deb, version, waiting};
 use crate::store::Fetcher;
+use crate::support::error::{fail, failure};
 use crate::support::text;
 use crate::tree::Tree;
 
@@ -112,7 +113,7 @@ impl Solver<'_> {
         if self.request.essential {
             let essential = self.catalog.essential();
             if let Some(name) = essential.iter().find(|name| self.is_excluded(name)) {
-                bail!("`{name}` is essential to Debian; take it out of `remove.packages`");
+                fail!("`{name}` is essential to Debian", hint = "take it out of `remove.packages`");
             }
             wanted.extend(essential.into_iter().chain(["apt"]).filter(|name| !self.catalog.named(name).is_empty()));
         }
@@ -160,10 +161,11 @@ impl Solver<'_> {
         }
         let Some((name, enemy)) = self.conflict() else { return Ok(false) };
         let offer = self.newer(&enemy).or_else(|| self.newer(&name)).ok_or_else(|| {
-            anyhow!(
-                "{} cannot be installed beside {}; leave one out, or list it in `remove.packages`",
+            failure!(
+                "{} cannot be installed beside {}",
                 self.explain(&name),
-                self.explain(&enemy)
+                self.explain(&enemy),
+                hint = "leave one out, or list it in `remove.packages`"
             )
         })?;
         self.choose(offer, None);
@@ -216,7 +218,7 @@ impl Solver<'_> {
         offers.dedup_by(|one, other| one.package.name == other.package.name);
         if must_be_clear && offers.len() > 1 {
             let names = text::list(offers.iter().map(|offer| &offer.package.name));
-            bail!("`{wanted}` is a virtual package; name one that provides it: {names}");
+            fail!("`{wanted}` is a virtual package", hint = "name one that provides it: {names}");
         }
         let pinned = |offer: Offer| {
             let kept = self.kept(&offer.package.name)?;
@@ -314,15 +316,17 @@ impl Solver<'_> {
         let wanted = relation::show(&need.group);
         let needer = need.of.as_deref().map_or("the recipe".to_owned(), |name| self.explain(name));
         if let Some(excluded) = need.group.iter().find(|relation| self.is_excluded(&relation.name)) {
-            return anyhow!(
-                "{needer} needs `{}`, which is in `remove.packages`; remove both or neither",
-                excluded.name
+            return failure!(
+                "{needer} needs `{}`, which is in `remove.packages`",
+                excluded.name,
+                hint = "remove both or neither"
             );
         }
         let Some(first) = need.group.first() else { return anyhow!("{needer} has an empty dependency") };
         if self.catalog.named(&first.name).iter().any(|offer| first.accepts(&offer.control)) {
-            return anyhow!(
-                "{needer} needs {wanted}, but other packages need another version; run `nodesmith lock --update`, \
+            return failure!(
+                "{needer} needs {wanted}, but other packages need another version",
+                hint = "run `nodesmith lock --update`, \
                  or take both from one suite"
             );
         }

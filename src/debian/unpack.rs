@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::database::{self, Diversion};
 use super::deb::{self, Deb};
 use super::relation::{self, Relation};
 use super::script::Reading;
 use super::waiting;
+use crate::support::error::fail;
 use crate::tree::{Entry, File, Kind, Tree};
 
 /// Adds payloads and their part of `/var/lib/dpkg/info`. Returns the names of the packages left to the first boot.
@@ -182,7 +183,7 @@ impl<'a> Unpacker<'a> {
             if self.debs.iter().any(|deb| deb.name() == owner && replaces(deb, self.deb.name())) {
                 return Ok(false);
             }
-            bail!("{path} is also in the package {owner}; leave one of the two out");
+            fail!("{path} is also in the package {owner}", hint = "leave one of the two out");
         }
         Ok(!self.deb.is_conffile(path))
     }

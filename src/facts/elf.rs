@@ -10,8 +10,9 @@ use object::{Endian, Endianness, FileKind, Pod, ReadCache, ReadRef};
 use serde::{Deserialize, Serialize};
 
 use super::Release;
-use crate::store::Store;
+use crate::store::{Memo, Store};
 use crate::support::digest::Blob;
+use crate::support::lossless;
 
 /// Of the parts that are read whole. A kubelet's `.data`, the largest, has 300 kB.
 const LARGEST_TABLE: u64 = 8 << 20;
@@ -48,7 +49,7 @@ impl Elf {
                 Err(error) => Self { defect: Some(error.to_string()), ..Self::default() },
             })
         };
-        store.memo("elf2", blob, |_| true, read)
+        store.memo(Memo::Elf, blob, |_| true, read)
     }
 
     pub fn releases(&self) -> BTreeSet<Release> {
@@ -71,7 +72,7 @@ fn parse<'a, Header: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(data: R, s
         let (offset, length) = segment.file_range(endian);
         ensure!(length == 0 || offset.saturating_add(length) <= size, "it is cut short");
         if length <= LARGEST_TABLE {
-            facts.interpreter = facts.interpreter.or(segment.interpreter(endian, data)?.map(text));
+            facts.interpreter = facts.interpreter.or(segment.interpreter(endian, data)?.map(lossless::decode));
             if let Some(dynamic) = segment.dynamic(endian, data)? {
                 file.read_dynamic(dynamic, &mut facts).context("its dynamic segment points outside the file")?;
             }
@@ -127,7 +128,7 @@ impl<'a, Header: FileHeader, R: ReadRef<'a>> Segments<'a, Header, R> {
         let strings = values(elf::DT_STRTAB).next();
         let string = |at: u64| {
             let start = self.offset(strings?.checked_add(at)?, 0)?;
-            self.data.read_bytes_at_until(start..self.data.len().ok()?, 0).ok().map(text)
+            self.data.read_bytes_at_until(start..self.data.len().ok()?, 0).ok().map(lossless::decode)
         };
         facts.needed = values(elf::DT_NEEDED).map(string).collect::<Option<_>>()?;
         for (tag, directories) in [(elf::DT_RPATH, &mut facts.rpath), (elf::DT_RUNPATH, &mut facts.runpath)] {
@@ -183,8 +184,4 @@ fn stamps(mut file: impl Read + Seek, strings: &[Span]) -> Result<BTreeSet<Strin
         }
     }
     Ok(stamps)
-}
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
 }

@@ -16,6 +16,7 @@ pub use self::units::{Settings, Unit, enabled_units};
 use crate::components;
 use crate::image::{Image, layout};
 use crate::kubernetes::Version;
+use crate::parts::{self, Part};
 use crate::plan::{Description, preloaded};
 use crate::support::places::{BOOT_STEPS, KUBERNETES_VERSION};
 use crate::tree::{Tree, path};
@@ -34,6 +35,8 @@ pub struct Facts {
     pub programs: BTreeMap<&'static str, Stamped>,
     /// Whether it boots through nodesmith's own entry point.
     pub has_our_base: bool,
+    /// The parts of `base/` whose scripts it has.
+    pub parts: Vec<&'static Part>,
     pub preloads: Vec<Layout>,
 }
 
@@ -57,6 +60,7 @@ impl Facts {
             version_file: tree.read_text(KUBERNETES_VERSION)?.map(|version| version.trim().to_owned()),
             programs,
             has_our_base: tree.exists(BOOT_STEPS),
+            parts: parts::all().iter().filter(|part| has_part(tree, part)).collect(),
             preloads: layouts(tree)?,
         })
     }
@@ -87,6 +91,11 @@ impl Facts {
     pub fn allows(&self, rule: &str) -> bool {
         self.description.iter().flat_map(|description| &description.allow).any(|allowed| allowed == rule)
     }
+}
+
+/// Another tool's image has files of the same names, such as `containerd.service`, but none in our own directory.
+fn has_part(tree: &Tree, part: &Part) -> bool {
+    part.files().iter().any(|(path, _)| path.starts_with("/usr/lib/nodesmith/") && tree.exists(path))
 }
 
 fn declared_versions(description: &Description) -> BTreeMap<String, String> {

@@ -2,13 +2,18 @@
 
 use std::fmt;
 
+use semver::VersionReq;
 use serde::Deserialize;
 
 /// The three numbers of a version. What follows them differs between builds of one release: `v2.1.9`, `2.1.9~ds1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release(pub u32, pub u32, pub u32);
+pub struct Release(pub u64, pub u64, pub u64);
 
 impl Release {
+    pub fn of(version: &semver::Version) -> Self {
+        Self(version.major, version.minor, version.patch)
+    }
+
     pub fn parse(version: &str) -> Option<Self> {
         match numbers(version)[..] {
             [major, minor, patch] => Some(Self(major, minor, patch)),
@@ -18,7 +23,7 @@ impl Release {
 }
 
 /// The dotted numbers that a version starts with, after any `v`.
-fn numbers(version: &str) -> Vec<u32> {
+fn numbers(version: &str) -> Vec<u64> {
     let bare = version.strip_prefix('v').unwrap_or(version);
     let dotted = bare.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next().unwrap_or_default();
     dotted.split('.').map_while(|number| number.parse().ok()).collect()
@@ -30,39 +35,22 @@ impl fmt::Display for Release {
     }
 }
 
-#[derive(Debug)]
-enum Bound {
-    From(Release),
-    Below(Release),
-    Exactly(Release),
-}
-
-/// Such as `>=1.3.0 <1.3.6 || =1.4.0`.
-#[derive(Debug, Default, Deserialize)]
+/// Cargo's version requirements, with `||` between alternatives: `>=1.3.0, <1.3.6 || =1.4.0`.
+#[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Range(Vec<Vec<Bound>>);
+pub struct Range(Vec<VersionReq>);
 
 impl Range {
-    pub fn contains(&self, release: Release) -> bool {
-        let within = |bound: &Bound| match *bound {
-            Bound::From(first) => release >= first,
-            Bound::Below(end) => release < end,
-            Bound::Exactly(only) => release == only,
-        };
-        self.0.iter().any(|bounds| bounds.iter().all(within))
+    pub fn contains(&self, Release(major, minor, patch): Release) -> bool {
+        self.0.iter().any(|requirement| requirement.matches(&semver::Version::new(major, minor, patch)))
     }
 }
 
 impl TryFrom<String> for Range {
-    type Error = String;
+    type Error = semver::Error;
 
-    fn try_from(written: String) -> Result<Self, String> {
-        let bound = |word: &str| {
-            let after = |operator| Release::parse(word.strip_prefix(operator)?);
-            (after(">=").map(Bound::From)).or(after("<").map(Bound::Below)).or(after("=").map(Bound::Exactly))
-        };
-        let alternatives = written.split("||").map(|bounds| bounds.split_whitespace().map(bound).collect());
-        alternatives.collect::<Option<_>>().map(Self).ok_or(format!("`{written}` is not a range of versions"))
+    fn try_from(written: String) -> Result<Self, semver::Error> {
+        written.split("||").map(str::parse).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -76,17 +64,16 @@ mod tests {
         {
             assert_eq!(Release::parse(version), Some(Release(1, 7, 24)), "{version}");
         }
-        for other in ["1.7", "127.0.0.1:53", "latest", "", "1.2.99999999999"] {
+        for other in ["1.7", "127.0.0.1:53", "latest", "", "1.2.99999999999999999999"] {
             assert_eq!(Release::parse(other), None, "{other}");
         }
     }
 
     #[test]
     fn a_range_includes_its_start_and_not_its_end() {
-        let range = Range::try_from(">=1.3.0 <1.3.6 || =1.4.0".to_owned()).unwrap();
+        let range = Range::try_from(">=1.3.0, <1.3.6 || =1.4.0".to_owned()).unwrap();
         let inside = [(2, 9), (3, 0), (3, 5), (3, 6), (4, 0), (4, 1)]
             .map(|(minor, patch)| range.contains(Release(1, minor, patch)));
         assert_eq!(inside, [false, true, true, false, true, false]);
-        assert!(Range::try_from("~1.3".to_owned()).is_err());
     }
 }

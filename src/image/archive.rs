@@ -9,6 +9,7 @@ use super::spec::{Descriptor, Manifest, MediaTypes};
 use super::{Image, Reference, layer, layout};
 use crate::store::Store;
 use crate::support::digest::Blob;
+use crate::support::error::Annotate;
 use crate::support::platform::Platform;
 use crate::tree::{self, Tree, tar_writer};
 
@@ -33,8 +34,10 @@ pub fn read(store: &Store, archive: &Blob) -> Result<Vec<Image>> {
             return Ok(images);
         }
     }
-    let manifest =
-        tree.read(DOCKER_MANIFEST)?.context("it has no index.json or manifest.json; make it with `docker save`")?;
+    let manifest = tree
+        .read(DOCKER_MANIFEST)?
+        .context("it has no index.json or manifest.json")
+        .hint("make it with `docker save`")?;
     let saved: Vec<Saved> = serde_json::from_slice(&manifest).context("its manifest.json is malformed")?;
     saved.iter().map(|saved| from_old_layout(&tree, saved)).collect()
 }

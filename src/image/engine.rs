@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::{Image, Reference, archive};
 use crate::store::Store;
 use crate::support::digest::{Blob, Digest};
+use crate::support::error::{Annotate, fail};
 use crate::support::platform::Platform;
 use crate::support::{files, parallel};
 
@@ -38,9 +39,10 @@ impl Engine {
     /// The engine that kind would use.
     pub fn find() -> Result<Self> {
         let chosen = env::var(PROVIDER_VARIABLE).ok().filter(|name| !name.is_empty());
-        let program = chosen.or_else(|| detect().map(str::to_owned)).context(
-            "neither docker nor podman is on the PATH, nor nerdctl or finch; install one (`build` can do without: --out, --archive)",
-        )?;
+        let program = chosen
+            .or_else(|| detect().map(str::to_owned))
+            .context("neither docker nor podman is on the PATH, nor nerdctl or finch")
+            .hint("install one (`build` can do without: --out, --archive)")?;
         Ok(Self { program })
     }
 
@@ -54,12 +56,13 @@ impl Engine {
         let single = Image { root: image.variant(platform)?.descriptor, ..image.clone() };
         let said = self.run(&["load"], |child| {
             let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipe")?;
-            parallel::join(|| archive::write(&single, name, platform, stdin), || Ok(files::read_document(stdout)?))
+            parallel::join(|| archive::write(&single, name, platform, stdin), || files::read_document(stdout))
         });
         if let Some(line) = String::from_utf8_lossy(&said?.1).lines().find(|line| line.starts_with(UNPACK_FAILURE)) {
-            bail!(
-                "`{0} load` failed: {line}; check the free space on the engine's disk, run `{0} rmi {name}`, and try again",
-                self.program
+            let program = &self.program;
+            fail!(
+                "`{program} load` failed: {line}",
+                hint = "check the free space on the engine's disk, run `{program} rmi {name}`, and try again"
             );
         }
         Ok(())
@@ -83,7 +86,7 @@ impl Engine {
         let mut child = command.spawn().with_context(|| format!("cannot run `{shown}`"))?;
         let stderr = child.stderr.take().context("no pipe")?;
         let finish = || Ok((talk(&mut child), child.wait_with_output()?.status));
-        let ((result, status), complaint) = parallel::join(finish, || Ok(files::read_document(stderr)?))?;
+        let ((result, status), complaint) = parallel::join(finish, || files::read_document(stderr))?;
         // When the engine gives up, its own words say more than our broken pipe.
         if !status.success() && !complaint.is_empty() {
             bail!("`{shown}` failed: {}", String::from_utf8_lossy(&complaint).trim());

@@ -10,7 +10,7 @@ use super::spec::{Descriptor, Index, MediaTypes};
 use super::{Image, Reference, Source};
 use crate::store::{Store, hash_file};
 use crate::support::digest::{Blob, Digest};
-use crate::support::error::bad_input;
+use crate::support::error::{bad_input, fail};
 use crate::support::{files, parallel};
 use crate::tree::{Entry, File, Tree, path};
 
@@ -59,7 +59,11 @@ pub fn read_from_tree(tree: &Tree, directory: &str) -> Result<Vec<Image>> {
 /// The one image of a layout on the host.
 pub fn read(store: &Store, directory: &Path) -> Result<Image> {
     if !directory.join(MARKER).is_file() {
-        return Err(bad_input!("{} is not an OCI layout; `nodesmith build --out DIR` writes one", directory.display()));
+        return Err(bad_input!(
+            "{} is not an OCI layout",
+            directory.display(),
+            hint = "`nodesmith build --out DIR` writes one"
+        ));
     }
     let index = files::read_text(&directory.join(INDEX))?;
     let source = Arc::new(Directory { store: store.clone(), root: directory.to_owned() });
@@ -72,7 +76,7 @@ pub fn only(mut images: Vec<Image>) -> Result<Image> {
     match (images.pop(), images.len()) {
         (Some(image), 0) => Ok(image),
         (None, _) => bail!("it holds no image"),
-        (_, others) => bail!("it holds {} images; save the one that you mean by itself", others + 1),
+        (_, others) => fail!("it holds {} images", others + 1, hint = "save the one that you mean by itself"),
     }
 }
 
@@ -102,8 +106,9 @@ fn images(store: &Store, index: &[u8], source: Arc<dyn Source>) -> Result<Vec<Im
 pub fn check_destination(directory: &Path) -> Result<()> {
     if directory.is_file() || !(files::is_vacant(directory)? || directory.join(MARKER).is_file()) {
         return Err(bad_input!(
-            "{} exists and is not an OCI layout; name a new or empty directory",
-            directory.display()
+            "{} exists and is not an OCI layout",
+            directory.display(),
+            hint = "name a new or empty directory"
         ));
     }
     Ok(())

@@ -3,8 +3,6 @@
 pub mod archive;
 mod compress;
 pub mod engine;
-#[cfg(test)]
-mod fuzz;
 pub mod layer;
 pub mod layout;
 mod reference;

@@ -4,13 +4,15 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result};
 
 use crate::net::redact;
 use crate::support::digest::Digest;
+use crate::support::error::{fail, failure};
 use crate::support::text;
 
-const DOCKER_HUB: &str = "docker.io";
+/// The limit is on the full name, which is what a lock must read back.
+const LONGEST_NAME: usize = 255;
 
 /// `registry/path`, spelled out in full: `nginx` is `docker.io/library/nginx`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,34 +29,27 @@ pub struct Reference {
 }
 
 impl Repository {
-    /// `oci-spec` does this with a regular expression whose compilation alone takes a tenth of a cached build.
+    /// `oci-spec` has the grammar and Docker Hub's defaults. Its grammar lacks IPv6 addresses, and it keeps a host's case.
     fn spell_out(name: &str) -> Option<Self> {
-        let (registry, path) = match name.split_once('/') {
-            Some((host, path)) if host.eq_ignore_ascii_case("index.docker.io") => (DOCKER_HUB, path),
-            Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
-            _ => (DOCKER_HUB, name),
+        let address = name.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let (address, name) = match (address, name.split_once('/')) {
+            (Some((address, rest)), _)
+                if address.parse::<Ipv6Addr>().is_ok() && rest.starts_with([':', '/']) && rest.contains('/') =>
+            {
+                (Some(format!("[{}]", address.to_ascii_lowercase())), format!("localhost{rest}"))
+            }
+            (_, Some((host, path))) if host.contains(['.', ':']) => {
+                (None, format!("{}/{path}", host.to_ascii_lowercase()))
+            }
+            _ => (None, name.to_owned()),
         };
-        let is_word = |word: &str, signs: &[char]| {
-            let inside = word
-                .chars()
-                .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || signs.contains(&letter));
-            inside && !word.is_empty() && !word.starts_with(signs) && !word.ends_with(signs) && !word.contains("..")
-        };
-        let registry = registry.to_ascii_lowercase();
-        let host = registry
-            .rsplit_once(':')
-            .filter(|(_, port)| port.parse::<u16>().is_ok())
-            .map_or(&*registry, |(host, _)| host);
-        let is_address = host
-            .strip_prefix('[')
-            .and_then(|host| host.strip_suffix(']'))
-            .is_some_and(|host| host.parse::<Ipv6Addr>().is_ok());
-        let valid =
-            (is_address || is_word(host, &['.', '-'])) && path.split('/').all(|part| is_word(part, &['.', '_', '-']));
-        let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
-        let full = Self { registry, path: format!("{library}{path}") };
-        // The limit is on the full name, which is what a lock must read back.
-        (valid && full.to_string().len() <= 255).then_some(full)
+        // With a tag of ours, a second one in the name cannot pass.
+        let parsed: oci_spec::distribution::Reference = format!("{name}:tag").parse().ok()?;
+        let registry =
+            address.map_or(parsed.registry().to_owned(), |host| parsed.registry().replacen("localhost", &host, 1));
+        let full = Self { registry, path: parsed.repository().to_owned() };
+        // The grammar takes any first part for a host, but Docker Hub has no path in upper case.
+        (full.to_string().len() <= LONGEST_NAME && !full.path.contains(char::is_uppercase)).then_some(full)
     }
 
     pub fn tagged(&self, tag: &str) -> Reference {
@@ -88,7 +83,10 @@ impl Reference {
 pub fn check_tag(tag: &str) -> Result<()> {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
     if tag.is_empty() || tag.len() > 128 || tag.starts_with(['.', '-']) || !tag.chars().all(allowed) {
-        bail!("`{tag}` is not a tag; use up to 128 letters, digits, `_`, `.` and `-`, not starting with `.` or `-`");
+        fail!(
+            "`{tag}` is not a tag",
+            hint = "use up to 128 letters, digits, `_`, `.` and `-`, not starting with `.` or `-`"
+        );
     }
     Ok(())
 }
@@ -103,7 +101,7 @@ impl FromStr for Reference {
         let bare = bare.trim_end_matches('/');
         let (named, digest) = match bare.split_once('@') {
             Some((_, rest)) if rest.contains('/') => {
-                bail!("the name `{}` holds credentials; use `docker login` instead", redact(bare))
+                fail!("the name `{}` holds credentials", redact(bare), hint = "use `docker login` instead")
             }
             Some((named, digest)) => (named, Some(digest.parse()?)),
             None => (bare, None),
@@ -114,8 +112,9 @@ impl FromStr for Reference {
         };
         tag.map(check_tag).transpose()?;
         let repository = Repository::spell_out(name).ok_or_else(|| {
-            anyhow!(
-                "`{written}` is not an image name; write it as registry.example/path:tag, with the path in lower case"
+            failure!(
+                "`{written}` is not an image name",
+                hint = "write it as registry.example/path:tag, with the path in lower case"
             )
         })?;
         Ok(Self { repository, tag: tag.map(str::to_owned), digest })
@@ -129,11 +128,12 @@ impl FromStr for Repository {
         match written.parse()? {
             Reference { repository, tag: None, digest: None } => Ok(repository),
             _ if !written.contains('/') => {
-                bail!("`{written}` is no repository; add a path, as in registry.example/node")
+                fail!("`{written}` is no repository", hint = "add a path, as in registry.example/node")
             }
             Reference { repository, .. } => {
-                bail!(
-                    "`{written}` is a reference, with a tag or digest, where a repository belongs; write `{repository}` and give tags with --tag"
+                fail!(
+                    "`{written}` is a reference, with a tag or digest, where a repository belongs",
+                    hint = "write `{repository}` and give tags with --tag"
                 )
             }
         }
@@ -169,6 +169,7 @@ mod tests {
             ("kindest/node", "docker.io/kindest/node"),
             (" https://ghcr.io/acme/node/ ", "ghcr.io/acme/node"),
             ("127.0.0.1:5000/node:v1", "127.0.0.1:5000/node:v1"),
+            ("[::1]:5000/node", "[::1]:5000/node"),
         ] {
             assert_eq!(written.parse::<Reference>().unwrap().to_string(), full);
         }
@@ -183,6 +184,8 @@ mod tests {
     #[test]
     fn limits_the_length_of_the_full_name() {
         assert_eq!("a".repeat(237).parse::<Reference>().unwrap().to_string().len(), 255);
-        assert!("a".repeat(238).parse::<Reference>().is_err());
+        for wrong in [&"a".repeat(238), "Kindest/node", "a:1:2", "[::1]/A", "[::1]a/b", "a.test/b/../c"] {
+            assert!(wrong.parse::<Reference>().unwrap_err().to_string().contains("is not an image name"), "{wrong}");
+        }
     }
 }

@@ -1,12 +1,10 @@
-//! The documents of an image.
-//!
-//! These are our own types because `oci-spec` keeps annotations and labels in hash maps, whose order would change the
-//! digest from run to run.
+//! The documents that we write. docs/architecture.md says why they are not `oci-spec`'s types.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use oci_spec::image::MediaType;
+use oci_client::manifest::{IMAGE_DOCKER_CONFIG_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE};
+use oci_spec::image::{MediaType, SCHEMA_VERSION};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -31,21 +29,21 @@ impl MediaTypes {
     pub fn index(self) -> &'static str {
         match self {
             Self::Oci => MediaType::ImageIndex.as_ref(),
-            Self::Docker => "application/vnd.docker.distribution.manifest.list.v2+json",
+            Self::Docker => IMAGE_MANIFEST_LIST_MEDIA_TYPE,
         }
     }
 
     pub fn manifest(self) -> &'static str {
         match self {
             Self::Oci => MediaType::ImageManifest.as_ref(),
-            Self::Docker => "application/vnd.docker.distribution.manifest.v2+json",
+            Self::Docker => IMAGE_MANIFEST_MEDIA_TYPE,
         }
     }
 
     pub fn config(self) -> &'static str {
         match self {
             Self::Oci => MediaType::ImageConfig.as_ref(),
-            Self::Docker => "application/vnd.docker.container.image.v1+json",
+            Self::Docker => IMAGE_DOCKER_CONFIG_MEDIA_TYPE,
         }
     }
 }
@@ -81,14 +79,6 @@ impl Descriptor {
     /// Serialises a document, once, into the store.
     pub fn of_document(store: &Store, media_type: &str, document: &impl Serialize) -> Result<Self> {
         Ok(Self::new(media_type, store.put(&serde_json::to_vec(document)?)?))
-    }
-
-    /// Describes a manifest or an index from its bytes alone: the `mediaType` field is optional.
-    pub fn of_manifest_bytes(bytes: &[u8]) -> Result<Self> {
-        let document: Value = serde_json::from_slice(bytes)?;
-        let implied =
-            if document.get("manifests").is_some() { MediaTypes::Oci.index() } else { MediaTypes::Oci.manifest() };
-        Ok(Self::new(document.get("mediaType").and_then(Value::as_str).unwrap_or(implied), Blob::of(bytes)))
     }
 
     pub fn blob(&self) -> Blob {
@@ -146,7 +136,12 @@ pub struct Index {
 
 impl Index {
     pub fn new(family: MediaTypes, manifests: Vec<Descriptor>) -> Self {
-        Self { schema_version: 2, media_type: family.index().to_owned(), manifests, annotations: Annotations::new() }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            media_type: family.index().to_owned(),
+            manifests,
+            annotations: Annotations::new(),
+        }
     }
 }
 
@@ -171,7 +166,7 @@ impl Manifest {
     pub fn new(family: MediaTypes, config: Descriptor, layers: Vec<Descriptor>) -> Self {
         let media_type = family.manifest().to_owned();
         Self {
-            schema_version: 2,
+            schema_version: SCHEMA_VERSION,
             media_type,
             artifact_type: None,
             config,

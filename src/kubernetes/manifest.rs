@@ -20,7 +20,8 @@ const WORKLOADS: [&str; 7] =
 const SEARCH_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 pub struct Container {
-    pub image: Reference,
+    /// As it is written.
+    pub image: String,
     /// `None` if it may never start, or not as it is written here.
     pub launch: Option<Launch>,
 }
@@ -39,6 +40,14 @@ pub struct Launch {
     pub has_unknown_env: bool,
     pub mounts: Vec<String>,
     pub never_pulls: bool,
+}
+
+impl Container {
+    /// Whether it is sure to be started, and no runtime takes its image's name.
+    pub fn is_sure_to_fail(&self) -> bool {
+        let is_final = self.launch.is_some() && !self.image.contains(FIELD) && !self.image.contains('[');
+        is_final && self.image.parse::<oci_spec::distribution::Reference>().is_err()
+    }
 }
 
 pub fn objects(text: &str) -> Result<Vec<Value>> {
@@ -64,9 +73,10 @@ pub fn has_logic(text: &str) -> bool {
     text.contains(TEMPLATE_MARKER) && !text.split("{{").skip(1).all(is_field)
 }
 
-/// The images of its containers, sorted.
+/// The images of its containers, sorted. A rule reports a name that does not parse.
 pub fn images(text: &str) -> Vec<Reference> {
-    containers(text).into_iter().map(|container| container.image).collect::<BTreeSet<_>>().into_iter().collect()
+    let images = containers(text).into_iter().filter_map(|container| container.image.parse().ok());
+    Vec::from_iter(images.collect::<BTreeSet<_>>())
 }
 
 /// Every container, in any kind of object. A manifest that does not parse has none; a rule reports that.
@@ -93,7 +103,7 @@ pub fn containers(text: &str) -> Vec<Container> {
             match value {
                 Value::Array(containers) if key == "containers" || key == "initContainers" => {
                     found.extend(containers.iter().filter_map(|one| {
-                        let image = one.get("image")?.as_str()?.parse().ok()?;
+                        let image = one.get("image")?.as_str()?.to_owned();
                         Some(Container { image, launch: Launch::of(one).filter(|_| runs_here) })
                     }));
                 }

@@ -1,27 +1,26 @@
 //! What is known about upstream's releases, from `recipes/`, and what its servers can tell about the rest.
 
-#[cfg(test)]
-mod fuzz;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::Version;
+use crate::components::{self, Component};
 use crate::image::{Reference, Repository, check_tag};
 use crate::net::{Net, redact};
+use crate::parts;
 use crate::support::digest::Checksum;
+use crate::support::embedded::data_file;
+use crate::support::error::{fail, failure};
 use crate::support::platform::Platform;
 use crate::support::text;
 use crate::tree::path;
-use crate::{components, parts};
 
-pub static UPSTREAM: LazyLock<Upstream> =
-    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/upstream.toml")).unwrap_or_default());
+pub static UPSTREAM: LazyLock<Upstream> = LazyLock::new(|| data_file!("upstream.toml"));
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Upstream {
     pub kubernetes: KubernetesHosts,
@@ -30,11 +29,11 @@ pub struct Upstream {
     default_images: BTreeMap<String, Reference>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct KubernetesHosts {
     marker: String,
-    pub ci_url: String,
+    ci_url: String,
     pub source_archive: String,
     source_file: String,
     pub kubeadm_constants: String,
@@ -65,8 +64,7 @@ pub struct KubeadmTags {
 impl Defaults {
     /// What a recipe gets from this nodesmith without asking.
     pub fn current() -> Self {
-        // Every command has validated the parts.
-        let packages = parts::of_new_base().into_iter().flatten().flat_map(|part| part.packages);
+        let packages = parts::of_new_base().into_iter().flat_map(|part| part.packages.clone());
         Self { packages: Vec::from_iter(packages.collect::<BTreeSet<_>>()), images: UPSTREAM.default_images.clone() }
     }
 }
@@ -80,8 +78,7 @@ impl KubeadmTags {
             last: Version,
             images: KubeadmTags,
         }
-        let mut table: BTreeMap<String, Vec<Range>> =
-            toml::from_str(include_str!("../../recipes/data/kubeadm.toml")).ok()?;
+        let mut table: BTreeMap<String, Vec<Range>> = data_file!("kubeadm.toml");
         // A build between two releases may have either's tags.
         let listed = |range: &Range| {
             *version == range.first || (version.pre.is_empty() && (&range.first..=&range.last).contains(&version))
@@ -119,18 +116,24 @@ pub fn kubeadm_images(version: &Version) -> Option<BTreeMap<String, Reference>> 
     Some(KubeadmTags::known(version)?.images(version))
 }
 
+/// The template of the URL at which upstream publishes a component's release, if it does.
+pub fn url_template(component: &'static Component, version: &str) -> Option<&'static str> {
+    let is_ci_build = component.name == "kubernetes" && version.contains('+');
+    if is_ci_build { Some(&UPSTREAM.kubernetes.ci_url) } else { component.url.as_deref() }
+}
+
 /// The version that a marker such as `release/stable-1.35` stands for now.
 pub fn read_marker(net: &Net, marker: &str) -> Result<Version> {
     let url = text::fill(&UPSTREAM.kubernetes.marker, &[("marker", Some(marker))])?;
     let name = marker.trim_start_matches("release/");
     let body = fetch_text(net, &url)?
-        .ok_or_else(|| anyhow!("Kubernetes {name} does not exist: there is no {url}; check the version"))?;
-    body.parse().map_err(|_| anyhow!("{url} does not hold a version; check the mirror and the proxy"))
+        .ok_or_else(|| failure!("Kubernetes {name} does not exist: there is no {url}", hint = "check the version"))?;
+    body.parse().map_err(|_| failure!("{url} does not hold a version", hint = "check the mirror and the proxy"))
 }
 
 /// kubeadm's constants as they are at a release's tag, or at a CI build's commit.
 pub fn kubeadm_source(net: &Net, version: &Version) -> Result<String> {
-    let revision = if version.build.is_empty() { version.to_string() } else { version.build.clone() };
+    let revision = if version.build.is_empty() { version.to_string() } else { version.build.to_string() };
     let hosts = &UPSTREAM.kubernetes;
     let url =
         text::fill(&hosts.source_file, &[("revision", Some(&revision)), ("path", Some(&hosts.kubeadm_constants))])?;
@@ -152,9 +155,10 @@ pub fn published_checksum(net: &Net, name: &str, version: &str, platform: Platfo
             None => tried.push(format!("there is no {list_url}")),
         }
     }
-    bail!(
-        "{name} {version} does not exist for {platform}: {}; check the version, or drop the platform, or give `{name}` a source",
-        text::list(tried)
+    fail!(
+        "{name} {version} does not exist for {platform}: {}",
+        text::list(tried),
+        hint = "check the version, or drop the platform, or give `{name}` a source"
     )
 }
 

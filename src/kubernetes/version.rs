@@ -1,23 +1,24 @@
 //! Versions of upstream releases, and the markers that stand for one.
 
-use std::cmp::Ordering;
 use std::fmt;
+use std::ops::Deref;
 use std::str::FromStr;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result};
 
+use crate::support::error::failure;
 use crate::support::text;
 
 /// A semantic version, shown with a `v`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Version {
-    pub major: u32,
-    pub minor: u32,
-    pub patch: u32,
-    /// What follows `-`, such as `rc.0`; empty for a release.
-    pub pre: String,
-    /// What follows `+`: the commit of a CI build.
-    pub build: String,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(semver::Version);
+
+impl Deref for Version {
+    type Target = semver::Version;
+
+    fn deref(&self) -> &semver::Version {
+        &self.0
+    }
 }
 
 impl Version {
@@ -29,47 +30,22 @@ impl Version {
     pub fn minor_name(&self) -> String {
         format!("v{}.{}", self.major, self.minor)
     }
-
-    fn sort_key(&self) -> impl Ord + '_ {
-        let pre: Vec<Result<u64, &str>> = self.pre.split('.').map(|part| part.parse().map_err(|_| part)).collect();
-        (self.major, self.minor, self.patch, self.pre.is_empty(), pre, &self.pre, &self.build)
-    }
-}
-
-impl Ord for Version {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.sort_key().cmp(&other.sort_key())
-    }
-}
-
-impl PartialOrd for Version {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
 }
 
 impl FromStr for Version {
     type Err = Error;
 
     fn from_str(written: &str) -> Result<Self> {
-        let bare = without_v(written);
-        let (rest, build) = bare.split_once('+').unwrap_or((bare, ""));
-        let (numbers, pre) = rest.split_once('-').unwrap_or((rest, ""));
-        let plain = |part: &str| part.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter));
-        match numbers.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
-            Ok(&[major, minor, patch]) if plain(pre) && plain(build) => {
-                Ok(Self { major, minor, patch, pre: pre.to_owned(), build: build.to_owned() })
-            }
-            _ => Err(anyhow!("`{written}` is not a version; write three numbers, as in 1.35.4 or 1.36.0-rc.1")),
-        }
+        let parsed = without_v(written).parse().map(Self);
+        parsed.map_err(|_| {
+            failure!("`{written}` is not a version", hint = "write three numbers, as in 1.35.4 or 1.36.0-rc.1")
+        })
     }
 }
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "v{}.{}.{}", self.major, self.minor, self.patch)?;
-        let mut suffixes = [('-', &self.pre), ('+', &self.build)].into_iter().filter(|(_, suffix)| !suffix.is_empty());
-        suffixes.try_for_each(|(sign, suffix)| write!(f, "{sign}{suffix}"))
+        write!(f, "v{}", self.0)
     }
 }
 
@@ -84,7 +60,7 @@ pub enum Release {
 }
 
 impl Release {
-    pub fn minor(&self) -> Option<u32> {
+    pub fn minor(&self) -> Option<u64> {
         match self {
             Self::Exact(version) => Some(version.minor),
             Self::Marker(marker) => marker.rsplit_once('.')?.1.parse().ok(),
@@ -106,9 +82,14 @@ impl FromStr for Release {
             ("release", "stable" | "latest") | ("ci", "latest") if matches!(numbers(series), Some(1 | 2)) => {
                 Ok(Self::Marker(format!("{channel}/{name}")))
             }
-            ("release", _) if numbers(without_v(name)) == Some(2) => Ok(Self::Marker(format!("release/stable-{}", without_v(name)))),
+            ("release", _) if numbers(without_v(name)) == Some(2) => {
+                Ok(Self::Marker(format!("release/stable-{}", without_v(name))))
+            }
             _ => written.trim().trim_start_matches("ci/").parse().map(Self::Exact).map_err(|_| {
-                anyhow!("`{written}` is not a Kubernetes version; write v1.35.4, or a marker such as stable-1.35, latest or ci/latest")
+                failure!(
+                    "`{written}` is not a Kubernetes version",
+                    hint = "write v1.35.4, or a marker such as stable-1.35, latest or ci/latest"
+                )
             }),
         }
     }
@@ -151,6 +132,6 @@ mod tests {
         ] {
             assert_eq!(written.parse::<Release>().unwrap().to_string(), shown);
         }
-        assert!("stable-../x".parse::<Release>().is_err());
+        assert!("stable-../x".parse::<Release>().unwrap_err().to_string().contains("not a Kubernetes version"));
     }
 }

@@ -146,9 +146,8 @@ impl Lock {
             frozen.recipe.insert(name.to_owned(), table.clone());
         }
         if !known.contains(name) {
-            let advice = text::closest(name, &known).map(|meant| format!("did you mean `{meant}`?"));
-            let advice = advice.unwrap_or_else(|| "name a component, a package or an image, or `packages`".to_owned());
-            return Err(bad_input!("the lock pins nothing called `{name}`; {advice}"));
+            let advice = text::did_you_mean(name, &known, "name a component, a package or an image, or `packages`");
+            return Err(bad_input!("the lock pins nothing called `{name}`", hint = "{advice}"));
         }
         Ok(lock)
     }

@@ -1,9 +1,9 @@
-//! The lock file: an answer to every question that a recipe leaves open.
+//! The lock file's format.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::debian::{Package, Repository};
@@ -11,10 +11,13 @@ use crate::image::Reference;
 use crate::kubernetes::upstream::{Defaults, KubeadmTags};
 use crate::kubernetes::{Release, Version};
 use crate::support::digest::{Blob, Checksum, Digest};
+use crate::support::error::{fail, failure};
 use crate::support::platform::Platform;
+use crate::support::revision::BUILDER_REVISION;
 use crate::support::{files, text};
 
 const FORMAT: u32 = 1;
+const REPAIR: &str = "restore the file, or delete it to pin everything afresh";
 pub const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,7 +139,7 @@ impl Lock {
     pub fn empty() -> Self {
         Self {
             version: FORMAT,
-            builder_revision: crate::image::layer::BUILDER_REVISION,
+            builder_revision: BUILDER_REVISION,
             iptables_wrapper: Digest::of(crate::parts::IPTABLES_WRAPPER.as_bytes()),
             kubernetes: None,
             platforms: BTreeMap::new(),
@@ -166,15 +169,22 @@ impl Lock {
             version: u32,
         }
         let malformed = |error: toml::de::Error| {
-            let line =
-                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
-            anyhow::anyhow!("line {line}: {}; restore the file, or delete it to pin everything afresh", error.message())
+            let line = text::line_at(text, error.span().map_or(0, |span| span.start));
+            failure!("line {line}: {}", error.message(), hint = "{REPAIR}")
         };
         let Versioned { version } = toml::from_str(text).map_err(malformed)?;
         if version != FORMAT {
-            bail!("it has format version {version}, and this nodesmith reads {FORMAT}; upgrade nodesmith");
+            fail!("it has format version {version}, and this nodesmith reads {FORMAT}", hint = "upgrade nodesmith");
         }
-        toml::from_str(text).map_err(malformed)
+        let lock: Self = toml::from_str(text).map_err(malformed)?;
+        // A warm cache never asks the repository, but its name would still go into the image.
+        for PackageSet { request, packages } in lock.platforms.values().flat_map(|pins| pins.package_sets.values()) {
+            let is_requested = |url: &str| request.repositories.iter().any(|line| line.split(' ').next() == Some(url));
+            if let Some(Package { name, repository, .. }) = packages.iter().find(|pin| !is_requested(&pin.repository)) {
+                fail!("it takes {name} from `{repository}`, which is none of its repositories", hint = "{REPAIR}");
+            }
+        }
+        Ok(lock)
     }
 
     pub fn to_text(&self) -> Result<String> {

@@ -3,8 +3,6 @@
 mod changes;
 mod file;
 #[cfg(test)]
-mod fuzz;
-#[cfg(test)]
 mod tests;
 
 pub use self::changes::{Change, Shown, Values};

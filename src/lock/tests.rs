@@ -59,6 +59,8 @@ prop_compose! {
         names in words(), without in words(), on in option::of(digest()), repositories in words(),
         packages in vec(package(), 0..3),
     ) -> PackageSet {
+        let used = packages.iter().map(|package| package.repository.clone());
+        let repositories = repositories.into_iter().chain(used).collect();
         PackageSet { request: PackageRequest { names, without, on, repositories }, packages }
     }
 }

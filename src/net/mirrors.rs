@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result};
 
 use super::redact;
+use crate::support::error::fail;
 
 #[derive(Clone, Debug)]
 pub struct Mirror {
@@ -19,9 +20,10 @@ impl FromStr for Mirror {
         let clean = |side: &str| side.trim().trim_end_matches('/').to_owned();
         match written.split_once('=').map(|(from, to)| (clean(from), clean(to))) {
             Some((from, to)) if !from.is_empty() && !to.is_empty() => Ok(Self { from, to }),
-            _ => bail!(
-                "the mirror `{}` is not FROM=TO; write, for example, https://dl.k8s.io=https://cache.example/k8s",
-                redact(written)
+            _ => fail!(
+                "the mirror `{}` is not FROM=TO",
+                redact(written),
+                hint = "write, for example, https://dl.k8s.io=https://cache.example/k8s"
             ),
         }
     }

@@ -1,7 +1,5 @@
 //! Blocking HTTP that never hangs: every wait for a server has a limit.
 
-#[cfg(test)]
-mod fuzz;
 mod mirrors;
 mod response;
 mod retry;
@@ -12,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use reqwest::header::{AUTHORIZATION, LOCATION};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
@@ -21,6 +19,7 @@ use tokio::runtime::Runtime;
 pub use self::mirrors::Mirrors;
 pub use self::response::{NotFound, Response};
 pub use self::retry::Transient;
+use crate::support::error::{Annotate, fail, failure};
 use crate::support::files;
 use crate::support::progress::Progress;
 
@@ -54,7 +53,7 @@ impl Net {
     /// Starts a request to exactly this URL: mirrors are the caller's business.
     pub fn request(&self, method: Method, url: &str) -> Result<RequestBuilder> {
         if self.settings.offline {
-            bail!("{} is needed, but --offline forbids the network; run once without it", redact(url));
+            fail!("{} is needed, but --offline forbids the network", redact(url), hint = "run once without it");
         }
         let parsed = Url::parse(url).with_context(|| format!("`{}` is not a URL", redact(url)))?;
         let direct = parsed.host_str().is_some_and(is_loopback);
@@ -70,6 +69,12 @@ impl Net {
     }
 
     fn client(&self, direct: bool) -> Result<Client> {
+        // An error only means that another thread has installed it.
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but aws-lc takes over a minute to compile"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = || {
             let builder =
                 Client::builder().user_agent(concat!("nodesmith/", env!("CARGO_PKG_VERSION"))).redirect(Policy::none());
@@ -79,7 +84,8 @@ impl Net {
         // A host without any CA can still use plain HTTP and the user's own CAs.
         (builder().tls_certs_merge(extra.clone()).build())
             .or_else(|_| builder().tls_certs_only(extra.clone()).build())
-            .context("cannot set up HTTP; check the proxy variables and --ca-file")
+            .context("cannot set up HTTP")
+            .hint("check the proxy variables and --ca-file")
     }
 
     /// Sends a request and follows redirects, which drop credentials when they leave the origin and never leave
@@ -105,7 +111,7 @@ impl Net {
                 request = request.body(body);
             }
         }
-        bail!("the server sent more than {MOST_REDIRECTS} redirects; check the URL and the proxy")
+        fail!("the server sent more than {MOST_REDIRECTS} redirects", hint = "check the URL and the proxy")
     }
 
     /// Like [`Self::send`], streaming a body for as long as the server keeps taking it. Follows no redirect.
@@ -158,10 +164,11 @@ impl Net {
 /// Fails if a server that was reached by HTTPS sends us on without it. A checksum file has no other protection.
 pub fn refuse_downgrade(from: &Url, to: &Url) -> Result<()> {
     if from.scheme() == "https" && to.scheme() != "https" {
-        bail!(
-            "{} redirects to {}, which is not HTTPS; have the server keep to HTTPS, or use --mirror",
+        fail!(
+            "{} redirects to {}, which is not HTTPS",
             redact(from.as_str()),
-            redact(to.as_str())
+            redact(to.as_str()),
+            hint = "have the server keep to HTTPS, or use --mirror"
         );
     }
     Ok(())
@@ -187,7 +194,7 @@ pub fn redact(url: &str) -> String {
 /// Reads the certificates of a PEM file.
 pub fn certificates(path: &std::path::Path) -> Result<Vec<Certificate>> {
     Certificate::from_pem_bundle(files::read_text(path)?.as_bytes()).ok().filter(|found| !found.is_empty()).ok_or_else(
-        || anyhow!("{} holds no PEM certificate; name a file with `BEGIN CERTIFICATE` in it", path.display()),
+        || failure!("{} holds no PEM certificate", path.display(), hint = "name a file with `BEGIN CERTIFICATE` in it"),
     )
 }
 

@@ -1,6 +1,5 @@
 //! A reply whose body is read as a blocking stream.
 
-use std::fmt;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,19 +10,13 @@ use reqwest::header::{AsHeaderName, HeaderMap, RETRY_AFTER};
 use reqwest::{StatusCode, Url};
 use tokio::runtime::Runtime;
 
+use super::retry::root_cause;
 use super::{Transient, silence};
 
 /// The server answered, and has no such file.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct NotFound(pub String);
-
-impl fmt::Display for NotFound {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for NotFound {}
 
 pub struct Response {
     inner: reqwest::Response,
@@ -92,7 +85,10 @@ impl Read for Response {
             match self.runtime.block_on(async { tokio::time::timeout(self.timeout, self.inner.chunk()).await }) {
                 Ok(Ok(Some(chunk))) => self.unread = chunk,
                 Ok(Ok(None)) => return Ok(0),
-                Ok(Err(_)) => return Err(io::Error::other(Transient::new("the server cut the body short"))),
+                Ok(Err(error)) => {
+                    let message = format!("the server cut the body short: {}", root_cause(error));
+                    return Err(io::Error::other(Transient::new(message)));
+                }
                 Err(_) => return Err(io::Error::other(silence(self.timeout))),
             }
         }

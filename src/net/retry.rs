@@ -1,11 +1,12 @@
 //! The one retry policy.
 
+use std::thread;
 use std::time::Duration;
-use std::{fmt, io, thread};
 
 use anyhow::{Error, Result, anyhow};
 
 use super::Net;
+use crate::support::error::{self, Annotate, failure};
 
 const FIRST_WAIT: Duration = Duration::from_millis(200);
 /// A server that rations requests, as Debian's snapshot service does, needs longer than a dropped connection.
@@ -13,7 +14,8 @@ const THROTTLED_FACTOR: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// A failure that may pass. [`Net::retry`] looks for it anywhere in an error's chain.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Transient {
     pub message: String,
     /// How long the server asked us to wait. It never shortens the back-off.
@@ -27,19 +29,14 @@ impl Transient {
     }
 
     fn within(error: &Error) -> Option<&Self> {
-        error.chain().find_map(|cause| {
-            cause.downcast_ref().or_else(|| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref())
-        })
+        error::find(error).filter(|_| !error::is::<Exhausted>(error))
     }
 }
 
-impl fmt::Display for Transient {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Transient {}
+/// A transient failure that has used up its retries, so that an enclosing retry does not multiply them.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Exhausted(Error);
 
 impl Net {
     /// Repeats `attempt` with exponential back-off for as long as it fails with a [`Transient`].
@@ -58,24 +55,29 @@ impl Net {
             backoff = (backoff * 2).min(LONGEST_WAIT);
         }
         attempt().map_err(|error| match Transient::within(&error) {
-            Some(Transient { throttled: true, .. }) => {
-                anyhow!("{error:#}; the server is busy or limits requests, so try again later, or use --mirror")
-            }
-            Some(_) => anyhow!("{error:#}; check the network and the proxy variables, or use --mirror"),
+            Some(Transient { throttled: true, .. }) => Error::new(Exhausted(error))
+                .hint("the server is busy or limits requests, so try again later, or use --mirror"),
+            Some(_) => Error::new(Exhausted(error)).hint("check the network and the proxy variables, or use --mirror"),
             None => error,
         })
     }
 }
 
-/// Sorts a failure to get any reply into lasting and passing.
+/// Decides whether a failure to get any reply is worth a retry.
 pub(super) fn classify(error: reqwest::Error) -> Error {
-    let lasting = error.is_redirect() || error.is_builder();
-    let cause = Error::new(error.without_url()).root_cause().to_string();
-    if cause.contains("certificate") {
-        anyhow!("{cause}; if the server has a private CA, name it with --ca-file")
-    } else if lasting {
-        anyhow!(cause)
-    } else {
-        Transient::new(cause).into()
+    let is_permanent = error.is_redirect() || error.is_builder();
+    let error = Error::new(error.without_url());
+    let cause = error.root_cause().to_string();
+    match error::find(&error) {
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            failure!("{cause}", hint = "if the server has a private CA, name it with --ca-file")
+        }
+        _ if is_permanent => anyhow!(cause),
+        _ => Transient::new(cause).into(),
     }
+}
+
+/// The layers above it only name the libraries that the error passed through.
+pub(super) fn root_cause(error: reqwest::Error) -> String {
+    Error::new(error.without_url()).root_cause().to_string()
 }

@@ -3,10 +3,12 @@
 use anyhow::Result;
 
 use crate::components::{self, Layer, Licence};
+use crate::kubernetes::upstream::url_template;
 use crate::parts;
 use crate::plan::description::{Component, Input};
 use crate::plan::{Description, Inputs};
-use crate::support::parallel;
+use crate::support::platform::Platform;
+use crate::support::{parallel, text};
 use crate::tree::{Entry, File, Listing, Tree, path};
 
 const LICENSES: &str = "/LICENSES";
@@ -22,7 +24,7 @@ pub fn open(inputs: Inputs, description: &Description) -> Result<Vec<(Layer, Lis
             .into_iter()
             .map(|(program, file)| (path::join(&known.directory, program), Entry::file(file, 0o755)))
             .collect();
-        let licenses = licenses(name, component, known.licence, &tree)?.into_iter();
+        let licenses = licenses(known, component, &tree, inputs.platform)?.into_iter();
         files.extend(
             licenses.map(|(within, file)| {
                 (format!("{LICENSES}/{name}/{within}"), Entry::file(File::data(file.blob), 0o644))
@@ -38,7 +40,13 @@ pub fn install(tree: &mut Tree, components: &[(Layer, Listing)], wanted: Layer) 
 }
 
 /// The licence files in a component's source, by their path below the component's own directory.
-fn licenses(name: &str, component: &Component, licence: Option<Licence>, tree: &Tree) -> Result<Vec<(String, File)>> {
+fn licenses(
+    known: &'static components::Component,
+    component: &Component,
+    tree: &Tree,
+    platform: Platform,
+) -> Result<Vec<(String, File)>> {
+    let name = known.name;
     let within = |file: &str| match &component.source.input {
         Input::Image(_) => file.strip_prefix(&format!("{LICENSES}/{name}/")).map(str::to_owned),
         Input::Deb(package) => {
@@ -49,14 +57,22 @@ fn licenses(name: &str, component: &Component, licence: Option<Licence>, tree: &
             None => ["LICENSE", "COPYING", "NOTICE"]
                 .iter()
                 .any(|start| path::name(file).starts_with(start))
-                .then(|| file[1..].to_owned()),
+                .then(|| path::relative(file).to_owned()),
         },
     };
     let mut found: Vec<(String, File)> =
         tree.iter().filter_map(|(path, entry)| Some((within(path)?, *entry.as_file()?))).collect();
-    // Most of upstream's archives hold none.
-    if let (true, Some(Licence::Apache2)) = (found.is_empty(), licence) {
+    // Most of upstream's archives hold none. Nothing is known of the licence of any other build.
+    if let Some(Licence::Apache2) =
+        known.licence.filter(|_| found.is_empty() && is_upstream(known, component, platform))
+    {
         found.push(("LICENSE".to_owned(), File::from_stream(tree.store(), parts::APACHE_LICENSE.as_bytes())?));
     }
     Ok(found)
+}
+
+fn is_upstream(known: &'static components::Component, component: &Component, platform: Platform) -> bool {
+    let (Input::Url { url, .. }, Some(version)) = (&component.source.input, &component.version) else { return false };
+    let values = [("arch", Some(platform.arch())), ("version", Some(version))];
+    url_template(known, version).is_some_and(|template| text::fill(template, &values).is_ok_and(|own| own == *url))
 }

@@ -13,7 +13,7 @@ use crate::tree::Tree;
 
 const HOSTS: &str = "/etc/containerd/certs.d";
 /// From this release containerd reads `HOSTS` without being told to.
-const READS_HOSTS_BY_DEFAULT: (u32, u32) = (2, 2);
+const READS_HOSTS_BY_DEFAULT: (u64, u64) = (2, 2);
 
 /// Where a version of the file keeps the settings that we write.
 struct Keys {
@@ -36,11 +36,8 @@ const VERSION_3: Keys = Keys {
 /// Edits the base image's file, or else ours. A base image's file is left as it is unless a setting changes.
 pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
     let wanted = &description.containerd;
-    let inherited = if description.base.image.is_some() { tree.read_text(CONTAINERD_CONFIG)? } else { None };
-    let before: Table = inherited
-        .as_deref()
-        .unwrap_or(parts::CONTAINERD_CONFIG)
-        .parse()
+    let inherited = if description.base.image.is_some() { tree.read(CONTAINERD_CONFIG)? } else { None };
+    let before: Table = toml::from_slice(inherited.as_deref().unwrap_or(parts::CONTAINERD_CONFIG.as_bytes()))
         .with_context(|| format!("the base's {CONTAINERD_CONFIG} is not TOML"))?;
     let keys = if before.get("version").and_then(Value::as_integer) > Some(2) { VERSION_3 } else { VERSION_2 };
 

@@ -18,10 +18,10 @@ use crate::image::{Image, Variant};
 use crate::parts::{self, ImageSettings};
 use crate::plan::description::{self, Role};
 use crate::plan::{Description, Inputs};
-use crate::support::parallel;
 use crate::support::places::SEARCH_PATH;
+use crate::support::{parallel, text};
 use crate::system;
-use crate::tree::{Listing, Tree};
+use crate::tree::{Listing, Tree, path};
 
 /// A user's file of this size goes in a layer of its own kind, so that editing a small one uploads little.
 const LARGE_FILE: u64 = 256 << 10;
@@ -48,7 +48,7 @@ struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    /// Removes before it cuts: deleting a file in a later layer would save nothing.
+    /// Removes the recipe's `remove.paths` first: deleting a file in a later layer would save nothing.
     fn cut(&mut self, name: &'static str) -> Result<()> {
         self.remove_unwanted();
         self.cut_as_it_is(name)
@@ -93,7 +93,8 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     )?;
 
     let removed = &description.remove.paths;
-    let unmatched = removed.iter().filter(|path| !description.remove.matched.contains(path)).collect();
+    let unmatched =
+        removed.iter().filter(|path| !description.remove.matched.contains(path) && !files.has_left_out(path)).collect();
     let mut stack = Stack { tree: lower.clone(), lower, layers: Vec::new(), removed, unmatched };
     if base.is_some() {
         debian::remove(&mut stack.tree, &description.remove.packages)?;
@@ -134,11 +135,8 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     stack.cut_as_it_is("configuration")?;
 
     for path in &stack.unmatched {
-        let meant = crate::support::text::closest(
-            path,
-            stack.tree.children(crate::tree::path::parent(path)).map(|(path, _)| path),
-        );
-        let advice = meant.map_or("check the path".to_owned(), |meant| format!("did you mean `{meant}`?"));
+        let beside = stack.tree.children(path::parent(path)).map(|(path, _)| path);
+        let advice = text::did_you_mean(path, beside, "check the path");
         inputs.fetcher.progress.warn(&format!("`remove.paths` has {path}, which is not in the image; {advice}"));
     }
 
@@ -149,7 +147,7 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
         );
     }
 
-    let config = base.as_ref().map_or_else(|| new_config(description), |(_, variant)| Ok(variant.config.clone()))?;
+    let config = base.as_ref().map_or_else(|| new_config(description), |(_, variant)| variant.config.clone());
     let config = with_settings(config, description);
     Ok(Node { description: description.clone(), base, layers: stack.layers, tree: stack.tree, config })
 }
@@ -159,14 +157,14 @@ fn open_packages(inputs: Inputs, packages: &[Package]) -> Result<Vec<Deb>> {
 }
 
 /// The configuration of an image that starts from Debian.
-fn new_config(description: &Description) -> Result<Config> {
+fn new_config(description: &Description) -> Config {
     let mut container = Container { env: vec![format!("PATH={SEARCH_PATH}")], ..Container::default() };
-    for ImageSettings { entrypoint, env, stop_signal } in parts::of_new_base()?.into_iter().map(|part| part.image) {
-        container.entrypoint = entrypoint.unwrap_or(container.entrypoint);
-        container.stop_signal = stop_signal.unwrap_or(container.stop_signal);
-        container.env.extend(env);
+    for ImageSettings { entrypoint, env, stop_signal } in parts::of_new_base().into_iter().map(|part| &part.image) {
+        container.entrypoint = entrypoint.clone().unwrap_or(container.entrypoint);
+        container.stop_signal = stop_signal.clone().unwrap_or(container.stop_signal);
+        container.env.extend_from_slice(env);
     }
-    Ok(Config { platform: description.platform.into(), container, ..Config::default() })
+    Config { platform: description.platform.into(), container, ..Config::default() }
 }
 
 fn with_settings(mut config: Config, description: &Description) -> Config {

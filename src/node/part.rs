@@ -9,7 +9,7 @@ use crate::tree::Tree;
 const SETUID: u32 = 0o4000;
 
 pub fn add(tree: &mut Tree, name: &str) -> Result<()> {
-    apply(tree, &Part::named(name)?)
+    apply(tree, Part::named(name))
 }
 
 pub fn apply(tree: &mut Tree, part: &Part) -> Result<()> {

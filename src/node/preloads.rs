@@ -12,6 +12,7 @@ use crate::kubernetes::upstream::UPSTREAM;
 use crate::plan::description::{File, Origin, Preload, Role};
 use crate::plan::{Description, Inputs, preloaded};
 use crate::support::digest::{Blob, Digest};
+use crate::support::error::failure;
 use crate::support::places::SEARCH_PATH;
 use crate::support::{parallel, text};
 use crate::tree::decompress::Format;
@@ -83,10 +84,11 @@ fn image(inputs: Inputs, description: &Description, preload: &Preload) -> Result
                 Some(Some(saved)) => archive::read(store, &saved.blob)?,
                 Some(None) => return layout::only(layout::read_from_tree(&tree, member)?),
                 None => {
-                    return Err(anyhow!(
-                        "{} has no member `{}`; check the source",
+                    return Err(failure!(
+                        "{} has no member `{}`",
                         kubernetes.source.input.name(),
-                        &member[1..]
+                        path::relative(member),
+                        hint = "check the source"
                     ));
                 }
             };

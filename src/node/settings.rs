@@ -14,7 +14,7 @@ const LOCAL_KUBEADM: &str = "/usr/local/bin/kubeadm";
 
 pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     if description.base.image.is_none() {
-        parts::of_new_base()?.iter().try_for_each(|part| part::apply(tree, part))?;
+        parts::of_new_base().into_iter().try_for_each(|part| part::apply(tree, part))?;
         tree.write("/LICENSES/nodesmith/LICENSE", parts::APACHE_LICENSE, 0o644)?;
     }
     iptables::configure(tree, description)?;
@@ -60,7 +60,7 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     append(tree, "/etc/systemd/system.conf.d/90-recipe.conf", "[Manager]\n", variables.collect())?;
     if !description.kubelet_flags.is_empty() {
         let defaults = tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default();
-        tree.write(KUBELET_DEFAULTS, with_kubelet_flags(&defaults, &description.kubelet_flags), 0o644)?;
+        tree.write_text(KUBELET_DEFAULTS, &with_kubelet_flags(&defaults, &description.kubelet_flags))?;
     }
     Ok(())
 }
@@ -77,7 +77,7 @@ fn confine_packaged_sysctls(tree: &mut Tree) -> Result<()> {
             let text = whole.read_text(file)?.unwrap_or_default();
             let of_network = text.lines().filter(|line| line.trim_start_matches([' ', '\t', '-']).starts_with("net"));
             let kept: String = of_network.map(|line| format!("{line}\n")).collect();
-            tree.write(&local, format!("# {file}, without the settings that would change the host.\n{kept}"), 0o644)?;
+            tree.write_text(&local, &format!("# {file}, without the settings that would change the host.\n{kept}"))?;
         }
     }
     Ok(())
@@ -102,7 +102,7 @@ fn append(tree: &mut Tree, path: &str, header: &str, lines: String) -> Result<()
     if lines.is_empty() {
         return Ok(());
     }
-    tree.write(path, tree.read_text(path)?.unwrap_or_else(|| header.to_owned()) + &lines, 0o644)
+    tree.write_text(path, &(tree.read_text(path)?.unwrap_or_else(|| header.to_owned()) + &lines))
 }
 
 /// Escapes text for the inside of double quotes.

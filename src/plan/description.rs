@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::debian::{Package, Repository};
@@ -12,6 +12,7 @@ use crate::image::spec::{Container, MediaTypes};
 use crate::image::{Compression, Reference};
 use crate::kubernetes::Version;
 use crate::support::digest::{Blob, Checksum, Digest};
+use crate::support::error::fail;
 use crate::support::platform::Platform;
 use crate::tree::Tree;
 
@@ -154,6 +155,9 @@ pub struct File {
     pub mode: Option<u32>,
     /// The same for the entries of one recipe, and higher for a child's, which may replace what its parent's wrote.
     pub generation: u32,
+    /// The paths within a directory that a child recipe removes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -219,7 +223,10 @@ impl Description {
         let malformed = || format!("the image's {PATH} is malformed");
         let Versioned { version } = serde_json::from_slice(bytes).with_context(malformed)?;
         if version > FORMAT {
-            bail!("the image's description has format {version}, and this nodesmith reads up to {FORMAT}; upgrade it");
+            fail!(
+                "the image's description has format {version}, and this nodesmith reads up to {FORMAT}",
+                hint = "upgrade it"
+            );
         }
         serde_json::from_slice(bytes).with_context(malformed)
     }

@@ -1,6 +1,6 @@
 //! Opens pinned inputs, and finds in them what a description asks for.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use super::description::{Component, Input, Source};
 use crate::debian;
@@ -8,6 +8,7 @@ use crate::image::{Image, Reference};
 use crate::registry::Registries;
 use crate::store::Fetcher;
 use crate::support::digest::Blob;
+use crate::support::error::{fail, failure};
 use crate::support::platform::Platform;
 use crate::support::{parallel, text};
 use crate::tree::{Entry, File, Tree, archive, path};
@@ -34,7 +35,11 @@ impl Inputs<'_> {
     pub fn local(&self, name: &str, blob: &Blob) -> Result<Blob> {
         match self.fetcher.local(&blob.digest.into())? {
             Some(_) => Ok(*blob),
-            None => bail!("the local input {name} ({}) cannot be fetched; supply it with --input PATH", blob.digest),
+            None => fail!(
+                "the local input {name} ({}) cannot be fetched",
+                blob.digest,
+                hint = "supply it with --input PATH"
+            ),
         }
     }
 
@@ -88,10 +93,9 @@ impl Inputs<'_> {
             let file = path.and_then(|path| tree.file(&path)).ok_or_else(|| {
                 let beside =
                     tree.iter().filter(|(_, entry)| entry.as_file().is_some()).map(|(path, _)| path::name(path));
-                let advice = text::closest(program, beside).map(|meant| format!("did you mean `{meant}`?"));
+                let advice = text::did_you_mean(program, beside, &format!("check the source of `{name}`"));
                 let within = member.as_ref().map(|member| format!(" in its member {member}")).unwrap_or_default();
-                let advice = advice.unwrap_or_else(|| format!("check the source of `{name}`"));
-                anyhow!("{} has no `{program}`{within} for {}; {advice}", input.name(), self.platform)
+                failure!("{} has no `{program}`{within} for {}", input.name(), self.platform, hint = "{advice}")
             })?;
             Ok((program.as_str(), File { hard_linked: false, ..*file }))
         };

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::Inputs;
 use super::description::{self, Content, Input, Source};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input, fail};
 use crate::support::{parallel, text};
 use crate::tree::{Entry, File, Kind, Listing, Tree, path};
 
@@ -26,28 +26,38 @@ impl Placed<'_> {
         Self(self.0.iter().map(|(file, entries)| (*file, entries.iter().filter(is_large).cloned().collect())).collect())
     }
 
+    /// Whether a path of a child recipe's `remove.paths` is in one of the directories, and is therefore left out.
+    pub fn has_left_out(&self, removed: &String) -> bool {
+        self.0.iter().any(|(file, entries)| {
+            file.without.contains(removed) && entries.iter().any(|(path, _)| path::is_at_or_below(path, removed))
+        })
+    }
+
     pub fn put_in(&self, tree: &mut Tree) -> Result<()> {
         let mut writers = BTreeMap::new();
         for (file, entries) in &self.0 {
-            for (path, entry) in entries {
+            let is_kept = |path: &str| !file.without.iter().any(|removed| path::is_at_or_below(path, removed));
+            for (path, entry) in entries.iter().filter(|(path, _)| is_kept(path)) {
                 if !entry.is_directory() {
                     // By the real path, since `/bin/x` and `/usr/bin/x` are one file.
                     let real = tree.locate(path).unwrap_or_else(|| path.clone());
                     if let Some(first) = writers.insert((file.generation, real.clone()), &file.path) {
                         return Err(bad_input!(
-                            "the entries for {first} and {} both write {real}; remove one",
-                            file.path
+                            "the entries for {first} and {} both write {real}",
+                            file.path,
+                            hint = "remove one"
                         ));
                     }
                     if tree.entry(path).is_some_and(Entry::is_directory) {
                         let inside = text::list(tree.children(path).take(3).map(|(path, _)| path));
                         return Err(bad_input!(
-                            "{path} is a directory in the image ({inside}); name a file in it, or list it in `remove.paths`"
+                            "{path} is a directory in the image ({inside})",
+                            hint = "name a file in it, or list it in `remove.paths`"
                         ));
                     }
                 }
                 tree.insert(path, entry.clone())
-                    .map_err(|error| bad_input!("{error}; change the entry for {}", file.path))?;
+                    .map_err(|error| error.hint(format!("change the entry for {}", file.path)).bad_input())?;
             }
         }
         Ok(())
@@ -95,28 +105,31 @@ impl Inputs<'_> {
         match (tree.follow(member), tree.resolve(member)) {
             (Some(entry), _) if !entry.is_directory() => alone(copy(entry)?),
             (found, Some(root)) if found.is_some() || root == "/" => {
-                let below = tree
-                    .below(&root)
-                    .map(|(path, entry)| Ok((path::join(&file.path, &path[root.len()..]), copy(entry)?)));
+                let below = tree.below(&root).map(|(path, entry)| {
+                    Ok((path::join(&file.path, path.strip_prefix(&root).unwrap_or(path)), copy(entry)?))
+                });
                 alone(Entry::directory(0o755))?.into_iter().map(Ok).chain(below).collect()
             }
             _ if tree.entry(member).is_some() => {
-                bail!(
-                    "the member `{}` of {} is a link that leads nowhere; name the file itself",
-                    &member[1..],
-                    input.name()
+                fail!(
+                    "the member `{}` of {} is a link that leads nowhere",
+                    path::relative(member),
+                    input.name(),
+                    hint = "name the file itself"
                 )
             }
             _ => {
                 let same_name = self.find(&tree, None, path::name(member));
                 let advice = same_name.or_else(|| text::closest(member, tree.iter().map(|(path, _)| path.to_owned())));
-                let advice =
-                    advice.map_or("check the `member`".to_owned(), |meant| format!("did you mean `{}`?", &meant[1..]));
-                bail!(
-                    "{} has no member `{}`, which {} should come from; {advice}",
+                let advice = advice.map_or("check the `member`".to_owned(), |meant| {
+                    format!("did you mean `{}`?", path::relative(&meant))
+                });
+                fail!(
+                    "{} has no member `{}`, which {} should come from",
                     input.name(),
-                    &member[1..],
-                    file.path
+                    path::relative(member),
+                    file.path,
+                    hint = "{advice}"
                 )
             }
         }

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::kubernetes::{Release, version};
+use crate::support::error::fail;
 use crate::support::text;
 
 /// Kubernetes minors come last, oldest first.
@@ -18,7 +19,7 @@ const RECIPES: [(&str, &str); 7] = [
     ("v1.37", include_str!("../../recipes/v1.37.toml")),
 ];
 /// The first minor that some released nodesmith had no recipe for.
-const FIRST_ADDED_MINOR: u32 = 37;
+const FIRST_ADDED_MINOR: u64 = 37;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -52,9 +53,10 @@ impl Origin {
             neighbours.filter(|name| name.ends_with(".toml")).chain(names.map(str::to_owned)).collect();
         let with_ending = candidates.iter().find(|name| name.strip_suffix(".toml") == Some(written));
         match with_ending.or(text::closest(written, &candidates)) {
-            Some(meant) => bail!("there is no recipe `{written}`; did you mean `{meant}`?"),
-            None => bail!(
-                "there is no recipe `{written}`; name a file (`nodesmith init` writes one), a Kubernetes version such as v1.35.4, or one of {}",
+            Some(meant) => fail!("there is no recipe `{written}`", hint = "did you mean `{meant}`?"),
+            None => fail!(
+                "there is no recipe `{written}`",
+                hint = "name a file (`nodesmith init` writes one), a Kubernetes version such as v1.35.4, or one of {}",
                 text::list(names)
             ),
         }
@@ -62,9 +64,9 @@ impl Origin {
 
     /// The built-in recipe for a release: its own minor's, or else the nearest.
     pub fn suiting(release: Option<&Release>) -> &'static str {
-        let wanted = release.and_then(Release::minor).unwrap_or(u32::MAX);
+        let wanted = release.and_then(Release::minor).unwrap_or(u64::MAX);
         let minors =
-            RECIPES.iter().filter_map(|(name, _)| Some((*name, name.strip_prefix("v1.")?.parse::<u32>().ok()?)));
+            RECIPES.iter().filter_map(|(name, _)| Some((*name, name.strip_prefix("v1.")?.parse::<u64>().ok()?)));
         minors.min_by_key(|(_, minor)| minor.abs_diff(wanted)).map_or("base", |(name, _)| name)
     }
 

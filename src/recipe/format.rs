@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ use super::tags;
 use crate::image::{Reference, check_tag};
 use crate::kubernetes::version;
 use crate::net::redact;
+use crate::support::error::{fail, failure};
+use crate::support::lossless;
 use crate::support::platform::Platform;
 use crate::support::{digest, text};
 use crate::tree::path;
@@ -90,8 +92,12 @@ pub struct Surroundings<'a> {
 impl Format {
     pub fn normalize(self, written: &str, surroundings: Surroundings) -> Result<String> {
         let text = if self == Self::Value { written } else { written.trim() };
-        ensure!(!text.contains(char::is_control), "this holds a line break or another control character; remove it");
-        ensure!(!text.is_empty() || self == Self::Value, "this is empty; fill it in or remove it");
+        if text.contains(|letter: char| letter.is_control() || lossless::is_reserved(letter)) {
+            fail!("this holds a line break or another control character", hint = "remove it");
+        }
+        if text.is_empty() && self != Self::Value {
+            fail!("this is empty", hint = "fill it in or remove it");
+        }
         let host_path = || surroundings.directory.join(text).to_string_lossy().into_owned();
         Ok(match self {
             Self::Name | Self::Value => text.to_owned(),
@@ -110,25 +116,29 @@ impl Format {
             Self::HostPath => host_path(),
             Self::NetworkManifest => manifest(text, &NETWORK_MANIFESTS)?.unwrap_or_else(host_path),
             Self::StorageManifest => manifest(text, &STORAGE_MANIFESTS)?.unwrap_or_else(host_path),
-            Self::ImagePath if !text.starts_with('/') => bail!("`{text}` is not an absolute path; write `/{text}`"),
+            Self::ImagePath if !text.starts_with('/') => {
+                fail!("`{text}` is not an absolute path", hint = "write `/{text}`")
+            }
             Self::ImagePath if path::normalize(text)? == "/" => {
-                bail!("this is the root directory; name something in it")
+                fail!("this is the root directory", hint = "name something in it")
             }
             Self::ImagePath | Self::Member => path::normalize(text)?,
             Self::Mode => match u32::from_str_radix(text.trim_start_matches("0o"), 8) {
                 Ok(mode @ ..=0o7777) => format!("{mode:04o}"),
-                _ => bail!("`{text}` is not a mode; write up to four octal digits, as in \"0644\""),
+                _ => fail!("`{text}` is not a mode", hint = "write up to four octal digits, as in \"0644\""),
             },
             Self::Time => match text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}T00:00:00Z").parse()) {
                 Ok(time) => time.to_string(),
-                Err(_) => bail!("`{text}` is not a time with a zone; write it as \"2026-01-31T00:00:00Z\""),
+                Err(_) => fail!("`{text}` is not a time with a zone", hint = "write it as \"2026-01-31T00:00:00Z\""),
             },
             Self::Flag => match text.split('=').next().and_then(|flag| word(flag.strip_prefix("--")?, "", "-_").ok()) {
                 Some(_) => text.to_owned(),
-                None => bail!("`{text}` is not one flag; write each as \"--name=value\""),
+                None => fail!("`{text}` is not one flag", hint = "write each as \"--name=value\""),
             },
             Self::RuleId if surroundings.rule_ids.contains(&text) => text.to_owned(),
-            Self::RuleId => bail!("no rule has the id `{text}`; {}", text::choose_from(text, surroundings.rule_ids)),
+            Self::RuleId => {
+                fail!("no rule has the id `{text}`", hint = "{}", text::choose_from(text, surroundings.rule_ids))
+            }
             Self::Package => word(&text.to_ascii_lowercase(), "a package name", "+-.")?,
             Self::PackageVersion => match text.split_once('=') {
                 Some((name, version)) => format!(
@@ -141,7 +151,9 @@ impl Format {
             Self::RegistryHost => {
                 word(text.trim_start_matches("https://").trim_end_matches('/'), "a registry's host", ".-_:")?
             }
-            Self::Suite if text.contains("..") => bail!("`{text}` is not a suite or component; remove the `..`"),
+            Self::Suite if text.contains("..") => {
+                fail!("`{text}` is not a suite or component", hint = "remove the `..`")
+            }
             Self::Suite => word(text, "a suite or component", "./-_+~")?,
             Self::SysctlName => word(text, "the name of a kernel setting", "./-_*")?,
             Self::Unit if text.contains('.') => word(text, "a unit name", ".-_@:\\")?,
@@ -156,7 +168,7 @@ fn word(text: &str, what: &str, signs: &str) -> Result<String> {
     if text.chars().all(|letter| letter == '.')
         || !text.chars().all(|letter| letter.is_ascii_alphanumeric() || signs.contains(letter))
     {
-        bail!("`{text}` is not {what}; use letters, digits and `{signs}`");
+        fail!("`{text}` is not {what}", hint = "use letters, digits and `{signs}`");
     }
     Ok(text.to_owned())
 }
@@ -164,7 +176,7 @@ fn word(text: &str, what: &str, signs: &str) -> Result<String> {
 /// The name of a built-in manifest, or `None` for a path.
 fn manifest(text: &str, built_in: &[&str]) -> Result<Option<String>> {
     if !built_in.contains(&text) && !text.contains(['/', '.']) {
-        bail!("`{text}` is neither a built-in manifest nor a path; {}", text::choose_from(text, built_in));
+        fail!("`{text}` is neither a built-in manifest nor a path", hint = "{}", text::choose_from(text, built_in));
     }
     Ok(built_in.contains(&text).then(|| text.to_owned()))
 }
@@ -178,11 +190,13 @@ fn image_template(text: &str, names: &[&str]) -> Result<String> {
 fn url(text: &str) -> Result<String> {
     let example = text::fill(text, &[("arch", Some("x")), ("version", Some("x"))])?;
     let url = reqwest::Url::parse(&example).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url
-        .ok_or_else(|| anyhow!("`{}` is not a URL; start it with https://, or use `path` for a file", redact(text)))?;
+    let url = url.ok_or_else(|| {
+        failure!("`{}` is not a URL", redact(text), hint = "start it with https://, or use `path` for a file")
+    })?;
     if !url.username().is_empty() || url.password().is_some() {
-        bail!(
-            "this URL holds credentials, which would end up in the lock and the image; give them in a --mirror instead"
+        fail!(
+            "this URL holds credentials, which would end up in the lock and the image",
+            hint = "give them in a --mirror instead"
         );
     }
     Ok(text.replace(' ', "%20"))

@@ -4,6 +4,7 @@ use toml::{Table, Value};
 
 use crate::components;
 use crate::image::Reference;
+use crate::tree::path;
 
 /// Lays a recipe over its parent. Both are as `parse` returns them.
 pub fn extend(mut parent: Table, mut child: Table) -> Table {
@@ -93,7 +94,7 @@ fn drop_undone(parent: &mut Table, child: &Table) -> Vec<Value> {
             packages.retain(|package| !named(ours, "packages").contains(package));
         }
     }
-    let covers_path = |gone: &str, path: &str| format!("{path}/").starts_with(&format!("{gone}/"));
+    let covers_path = |directory: &str, file: &str| path::is_at_or_below(file, directory);
     let covers_image = |gone: &str, name: &str| matches!((gone.parse::<Reference>(), name.parse()), (Ok(gone), Ok(name)) if gone.covers(&name));
     let mut matched = Vec::new();
     let mut undo = |list: &str, key: &str, removed: Vec<Value>, covers: &dyn Fn(&str, &str) -> bool| {
@@ -111,6 +112,17 @@ fn drop_undone(parent: &mut Table, child: &Table) -> Vec<Value> {
     };
     undo("files", "path", named("remove", "paths"), &covers_path);
     undo("preload", "image", named("remove", "preload"), &covers_image);
+    // What a directory of the parent's holds is known only once its source is read.
+    for file in
+        parent.get_mut("files").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_table_mut)
+    {
+        let mut inside = named("remove", "paths");
+        let directory = file.get("path").and_then(Value::as_str).filter(|_| file.contains_key("source"));
+        inside
+            .retain(|gone| directory.zip(gone.as_str()).is_some_and(|(directory, gone)| covers_path(directory, gone)));
+        inside.extend(file.get("without").and_then(Value::as_array).into_iter().flatten().cloned());
+        file.extend((!inside.is_empty()).then(|| ("without".to_owned(), inside.into())));
+    }
     matched
 }
 

@@ -1,11 +1,13 @@
 //! Collects what is wrong with recipes, to show it all at once with lines and columns.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use anyhow::Result;
+use anyhow::{Error, Result};
 
-use crate::support::error::bad_input;
+use crate::support::error::{self, bad_input};
+use crate::support::{secrets, text};
 
 /// Enough for any real recipe, and a bound on the output for a file that is none.
 const MOST_SHOWN: usize = 100;
@@ -14,44 +16,66 @@ const MOST_SHOWN: usize = 100;
 pub struct Document {
     name: String,
     pub text: String,
-    mistakes: Vec<(Range<usize>, String)>,
+    mistakes: Vec<(Range<usize>, Error)>,
+    /// The lines that are not TOML. What the parser makes of such a line is only a guess.
+    broken_lines: BTreeSet<usize>,
+    /// Values that are not shown.
+    hidden: Vec<Range<usize>>,
 }
 
 impl Document {
     pub fn new(name: String, text: String) -> Self {
-        Self { name, text, mistakes: Vec::new() }
+        Self { name, text, mistakes: Vec::new(), broken_lines: BTreeSet::new(), hidden: Vec::new() }
     }
 
-    pub fn note(&mut self, place: Range<usize>, message: impl Into<String>) {
-        self.mistakes.push((place, message.into()));
+    pub fn note(&mut self, place: Range<usize>, mistake: Error) {
+        if self.mistakes.len() < MOST_SHOWN && !self.broken_lines.contains(&self.line_of(place.start)) {
+            self.mistakes.push((place, mistake));
+        }
+    }
+
+    /// Notes a syntax error, and from then on nothing else on its line.
+    pub fn note_broken(&mut self, place: Range<usize>, mistake: Error) {
+        if self.mistakes.len() < MOST_SHOWN {
+            self.note(place.clone(), mistake);
+            self.broken_lines.insert(self.line_of(place.start));
+        }
+    }
+
+    /// For the value of an unknown key, which may be a password.
+    pub fn hide(&mut self, value: Range<usize>) {
+        self.hidden.push(value);
     }
 
     pub fn line_of(&self, offset: usize) -> usize {
-        1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+        text::line_at(&self.text, offset)
     }
 
-    fn render(&self, place: &Range<usize>, message: &str) -> String {
-        let place =
-            self.text.floor_char_boundary(place.start)..self.text.ceil_char_boundary(place.end.max(place.start));
-        let title = Level::ERROR.primary_title(message);
-        // The line itself would put the password in a log.
-        if message.contains("holds credentials") {
-            let column = 1 + self.text[..place.start].chars().rev().take_while(|letter| *letter != '\n').count();
-            return format!("error: {message}\n --> {}:{}:{column}", self.name, self.line_of(place.start));
+    fn render(&self) -> Vec<String> {
+        let mut shown = secrets::mask_all(&self.text);
+        for value in &self.hidden {
+            let masked = shown.get(value.clone()).map(|text| text.split('\n').map(|line| "*".repeat(line.len())));
+            if let Some(masked) = masked.map(Vec::from_iter) {
+                shown.replace_range(value.clone(), &masked.join("\n"));
+            }
         }
-        let snippet = Snippet::source(&self.text).path(&self.name).annotation(AnnotationKind::Primary.span(place));
-        Renderer::plain().render(&[title.element(snippet)])
+        let render = |(place, mistake): &(Range<usize>, Error)| {
+            let place = shown.floor_char_boundary(place.start)..shown.ceil_char_boundary(place.end.max(place.start));
+            let snippet = Snippet::source(&shown).path(&self.name).annotation(AnnotationKind::Primary.span(place));
+            let hints = error::hints(mistake).into_iter().map(|hint| Level::HELP.with_name("hint").message(hint));
+            Renderer::plain()
+                .render(&[Level::ERROR.primary_title(error::cause(mistake)).element(snippet).elements(hints)])
+        };
+        let mut mistakes = Vec::from_iter(&self.mistakes);
+        mistakes.sort_by_key(|(place, _)| place.start);
+        mistakes.into_iter().map(render).collect()
     }
 }
 
 /// Fails with every mistake of every document, in the order of their lines.
 pub fn report(documents: &[Document]) -> Result<()> {
-    let mut shown = Vec::new();
-    for document in documents {
-        let mut mistakes: Vec<_> = document.mistakes.iter().collect();
-        mistakes.sort_by_key(|(place, _)| place.start);
-        shown.extend(mistakes.iter().take(MOST_SHOWN).map(|(place, message)| document.render(place, message)));
-    }
+    let faulty = documents.iter().filter(|document| !document.mistakes.is_empty());
+    let shown: Vec<String> = faulty.flat_map(Document::render).collect();
     if shown.is_empty() {
         return Ok(());
     }

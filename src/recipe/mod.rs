@@ -3,14 +3,14 @@
 mod built_in;
 mod components;
 mod format;
-#[cfg(test)]
-mod fuzz;
 mod merge;
 mod mistakes;
 pub mod model;
 mod parse;
 mod rules;
+mod schema;
 pub mod tags;
+mod validate;
 
 use std::path::{Path, PathBuf};
 
@@ -24,8 +24,10 @@ pub use self::merge::merge_tables;
 use self::mistakes::Document;
 pub use self::model::Recipe;
 use self::parse::Places;
+pub use self::schema::SCHEMA;
+use self::validate::Validator;
 use crate::kubernetes::Release;
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input, fail};
 use crate::support::files;
 
 pub const DEFAULT_FILE: &str = "nodesmith.toml";
@@ -53,19 +55,11 @@ pub struct Options<'a> {
     pub rule_ids: &'a [&'a str],
 }
 
-pub fn schema() -> serde_json::Value {
-    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    // Rust's defaults, such as `null`, say nothing about a recipe, whose defaults come from its parent.
-    let no_defaults =
-        schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| drop(schema.remove("default")));
-    settings.with_transform(no_defaults).into_generator().into_root_schema_for::<Recipe>().to_value()
-}
-
 /// Reads a recipe and its parents. Fails with all their mistakes at once.
 pub fn load(origin: &Origin, options: &Options) -> Result<Loaded> {
     let mut loader = Loader {
         options,
-        schema: schema(),
+        validator: None,
         documents: Vec::new(),
         places: Vec::new(),
         files: Vec::new(),
@@ -82,11 +76,14 @@ pub fn load(origin: &Origin, options: &Options) -> Result<Loaded> {
     let mut recipe: Recipe = table.try_into().map_err(|error| bad_input!("cannot use {}: {error}", origin.name()))?;
     recipe.platforms.sort();
     recipe.platforms.dedup();
-    for (key, message) in rules::of_whole(&recipe) {
-        let at = loader.places.iter().position(|places| places.contains_key(key)).unwrap_or(0);
+    for (key, mistake) in rules::of_whole(&recipe) {
+        let key: Vec<String> = key.split('.').map(str::to_owned).collect();
+        let at = loader.places.iter().position(|places| places.contains_key(&key)).unwrap_or(0);
         match (loader.documents.get_mut(at), loader.places.get(at)) {
-            (Some(document), Some(places)) => document.note(places.get(key).cloned().unwrap_or(0..0), message),
-            _ => return Err(bad_input!("cannot use {}: {message}", origin.name())),
+            (Some(document), Some(places)) => {
+                document.note(places.get(&key).map_or(0..0, |it| it.key.clone()), mistake)
+            }
+            _ => return Err(mistake.context(format!("cannot use {}", origin.name())).bad_input()),
         }
     }
     mistakes::report(&loader.documents)?;
@@ -95,7 +92,8 @@ pub fn load(origin: &Origin, options: &Options) -> Result<Loaded> {
 
 struct Loader<'a> {
     options: &'a Options<'a>,
-    schema: serde_json::Value,
+    /// Compiled on first use, since a built-in recipe that a lock holds needs none.
+    validator: Option<Validator>,
     /// The recipe first, then its parents.
     documents: Vec<Document>,
     places: Vec<Places>,
@@ -108,7 +106,7 @@ impl Loader<'_> {
         let is_locked = |former: &Origin| self.options.frozen.is_some_and(|frozen| frozen.name == former.name());
         match origin.former_meaning().filter(is_locked).as_ref().unwrap_or(origin) {
             Origin::File(path) => {
-                let text = files::read_text(path).map_err(|error| bad_input!("{error:#}"))?;
+                let text = files::read_text(path).bad_input()?;
                 self.files.push(fs_err::canonicalize(path)?);
                 self.read(Document::new(origin.name(), text), path.parent().unwrap_or(Path::new("")))
             }
@@ -133,10 +131,12 @@ impl Loader<'_> {
 
     fn read(&mut self, mut document: Document, directory: &Path) -> Result<Table> {
         let surroundings = Surroundings { directory, rule_ids: self.options.rule_ids };
-        let (table, places) = parse::parse(&mut document, &self.schema, surroundings);
+        let (table, places) = parse::parse(&mut document, surroundings);
+        let validator = self.validator.take().map_or_else(Validator::new, Ok)?;
+        self.validator.insert(validator).validate(&table, &places, &mut document);
         let parent = table.get("extends").and_then(toml::Value::as_str).map(|name| self.find_parent(name, directory));
         let parent = parent.transpose().unwrap_or_else(|error| {
-            document.note(places.get("extends").cloned().unwrap_or(0..0), error.to_string());
+            document.note(places.get(&vec!["extends".to_owned()]).map_or(0..0, |place| place.key.clone()), error);
             None
         });
         self.documents.push(document);
@@ -150,8 +150,9 @@ impl Loader<'_> {
         if let Origin::File(path) = &parent
             && (self.files.contains(&fs_err::canonicalize(path)?) || self.files.len() >= LONGEST_CHAIN)
         {
-            anyhow::bail!(
-                "extending `{name}` makes a loop, or a chain of more than {LONGEST_CHAIN} recipes; extend another"
+            fail!(
+                "extending `{name}` makes a loop, or a chain of more than {LONGEST_CHAIN} recipes",
+                hint = "extend another"
             );
         }
         Ok(parent)

@@ -313,6 +313,10 @@ pub struct File {
     #[serde(default)]
     #[schemars(skip)]
     pub generation: u32,
+    /// The paths within a directory that a child recipe removes. Set by `extends`, never by a user.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub without: Vec<String>,
 }
 
 /// Pulled from its registry, unless it has an archive, or packages and files to be assembled from.

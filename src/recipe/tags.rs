@@ -30,8 +30,8 @@ pub fn contradicts(tag: &str, version: &Version) -> bool {
 
 /// The Kubernetes version that a tag names, as exactly as it does.
 pub struct Claim {
-    minor: u32,
-    patch: Option<u32>,
+    minor: u64,
+    patch: Option<u64>,
     pre: String,
 }
 

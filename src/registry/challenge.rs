@@ -1,7 +1,6 @@
 //! Reads `WWW-Authenticate` (RFC 9110, section 11.6.1).
 
-use std::collections::BTreeMap;
-
+use http_auth::ChallengeParser;
 use reqwest::header::WWW_AUTHENTICATE;
 
 use crate::net::Response;
@@ -19,48 +18,24 @@ impl Challenge {
 
     /// The best challenge of all that the headers offer. Bearer wins: it shows the password to fewer requests.
     pub fn choose<'a>(headers: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        let offers: Vec<Offer> = headers.into_iter().flat_map(offers).collect();
-        let bearer = offers.iter().filter(|offer| offer.scheme == "bearer").find_map(|offer| {
-            let parameter = |name: &str| offer.parameters.get(name).cloned();
+        // The RFC allows several spaces after a scheme, and the parser only one.
+        let headers: Vec<_> =
+            headers.into_iter().map(|header| header.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        let offers: Vec<_> = headers.iter().flat_map(|header| ChallengeParser::new(header)).flatten().collect();
+        let of_scheme =
+            |scheme: &'static str| offers.iter().filter(move |offer| offer.scheme.eq_ignore_ascii_case(scheme));
+        let bearer = of_scheme("bearer").find_map(|offer| {
+            let parameter = |name: &str| {
+                offer
+                    .params
+                    .iter()
+                    .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                    .map(|(_, value)| value.to_unescaped())
+            };
             Some(Self::Bearer { realm: parameter("realm")?, service: parameter("service"), scope: parameter("scope") })
         });
-        bearer.or_else(|| offers.iter().any(|offer| offer.scheme == "basic").then_some(Self::Basic))
+        bearer.or_else(|| of_scheme("basic").next().map(|_| Self::Basic))
     }
-}
-
-struct Offer {
-    scheme: String,
-    parameters: BTreeMap<String, String>,
-}
-
-fn offers(header: &str) -> Vec<Offer> {
-    let mut offers: Vec<Offer> = Vec::new();
-    for item in items(header) {
-        let (before, value) = item.split_once('=').map_or((&*item, None), |(before, value)| (before, Some(value)));
-        let mut words: Vec<String> = before.split_whitespace().map(str::to_ascii_lowercase).collect();
-        let name = value.and_then(|_| words.pop());
-        offers.extend(words.into_iter().next().map(|scheme| Offer { scheme, parameters: BTreeMap::new() }));
-        if let (Some(offer), Some(name), Some(value)) = (offers.last_mut(), name, value) {
-            offer.parameters.insert(name, value.trim().to_owned());
-        }
-    }
-    offers
-}
-
-/// Splits at the commas outside quotes, and undoes the quoting.
-fn items(header: &str) -> Vec<String> {
-    let (mut items, mut item, mut quoted) = (Vec::new(), String::new(), false);
-    let mut letters = header.chars();
-    while let Some(letter) = letters.next() {
-        match letter {
-            '"' => quoted = !quoted,
-            '\\' if quoted => item.extend(letters.next()),
-            ',' if !quoted => items.push(std::mem::take(&mut item)),
-            _ => item.push(letter),
-        }
-    }
-    items.push(item);
-    items
 }
 
 #[cfg(test)]

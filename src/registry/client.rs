@@ -1,10 +1,9 @@
 //! Sends authorised requests to one repository.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result};
 use oci_client::errors::OciErrorCode;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
@@ -12,11 +11,12 @@ use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use super::challenge::Challenge;
 use super::credentials::{self, Credentials};
 use super::redirected::AnonymousTokens;
-use super::status::{errors, explained, failure};
+use super::status::{self, errors, explained};
 use super::{locked, login};
 use crate::image::Repository;
 use crate::net::{Response, is_loopback};
 use crate::store::Fetcher;
+use crate::support::error::{self, Annotate, failure};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -25,7 +25,8 @@ pub enum Access {
 }
 
 /// The registry does not allow a request, even after a fresh login.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Refused {
     status: StatusCode,
     message: String,
@@ -34,17 +35,9 @@ pub struct Refused {
 impl Refused {
     /// Whether an error is a 403, which some registries also answer for what does not exist.
     pub fn is_forbidden(error: &Error) -> bool {
-        error.downcast_ref::<Self>().is_some_and(|refused| refused.status == StatusCode::FORBIDDEN)
+        error::find::<Self>(error).is_some_and(|refused| refused.status == StatusCode::FORBIDDEN)
     }
 }
-
-impl fmt::Display for Refused {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Refused {}
 
 pub struct Client {
     pub fetcher: Arc<Fetcher>,
@@ -128,7 +121,8 @@ impl Client {
         }
     }
 
-    /// Like [`Self::send`], with leave to read a second repository. `send` may be called twice.
+    /// Like [`Self::send`], but can also ask for pull scope on another repository, which a cross-repository mount needs.
+    /// `send` may be called twice.
     pub fn exchange(
         &self,
         method: Method,
@@ -188,12 +182,12 @@ impl Client {
         let registry = &self.repository.registry;
         let advice = match &self.credentials().file {
             Some(file) => format!(
-                "the login from {} was refused; check the repository's name and your rights, or run `docker login {registry}`",
+                "the login from {} was refused, so check the repository's name and your rights, or run `docker login {registry}`",
                 file.display()
             ),
-            None => format!("no login is stored; check the repository's name, or run `docker login {registry}`"),
+            None => format!("no login is stored, so check the repository's name, or run `docker login {registry}`"),
         };
-        Refused { status: response.status(), message: format!("{}; {advice}", failure(response)) }.into()
+        Error::new(Refused { status: response.status(), message: status::error_of(response).to_string() }).hint(advice)
     }
 
     /// The header shows it also behind a proxy that has another name.
@@ -215,7 +209,8 @@ impl Client {
             Some(_) => "your account, so wait".to_owned(),
             None => format!("anonymous users of this network, so run `docker login {}`", self.repository.registry),
         };
-        anyhow!("{failure}; this is Docker Hub's pull limit for {advice}, or use --mirror docker.io=MIRROR")
+        // A new error, since the status alone would be retried.
+        failure!("{failure}", hint = "this is Docker Hub's pull limit for {advice}, or use --mirror docker.io=MIRROR")
     }
 }
 

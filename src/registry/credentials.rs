@@ -1,17 +1,15 @@
 //! Finds what `docker login` or `podman login` stored.
 
-#[cfg(test)]
-mod fuzz;
-
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result};
 use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 use oci_client::secrets::RegistryAuth;
 use serde_json::{Value, json};
 
 use crate::image::Repository;
+use crate::support::error::{fail, failure};
 use crate::support::files;
 use crate::support::progress::Progress;
 
@@ -63,8 +61,8 @@ fn read(file: &Path, repository: &Repository, warn: impl Fn(Error)) -> Result<Op
     if text.trim().is_empty() {
         return Ok(None);
     }
-    let mut config: Value =
-        serde_json::from_str(&text).map_err(|error| anyhow!("line {} is not valid JSON; repair it", error.line()))?;
+    let mut config: Value = serde_json::from_str(&text)
+        .map_err(|error| failure!("line {} is not valid JSON", error.line(), hint = "repair it"))?;
     let key = key(&config, repository);
     if let Some((helper, server)) = helper(&config, repository, &key) {
         match look_up(&json!({ "credsStore": helper }), server) {
@@ -92,13 +90,18 @@ fn look_up(config: &Value, key: &str) -> Result<Option<RegistryAuth>> {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(Some(RegistryAuth::Basic(user, password))),
         Ok(DockerCredential::IdentityToken(token)) => Ok(Some(RegistryAuth::Bearer(token))),
         Err(Failure::NoCredentialConfigured) => Ok(None),
+        // The helpers' protocol has this sentence, and no status, for a missing entry.
         Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => Ok(None),
         Err(Failure::HelperFailure { helper, .. }) => {
-            bail!("{helper} failed; run `echo {key} | {helper} get` to see why")
+            fail!("{helper} failed", hint = "run `echo {key} | {helper} get` to see why")
         }
-        Err(Failure::HelperCommunicationError) => bail!("its credential helper cannot be run; put it on the PATH"),
-        Err(Failure::MalformedHelperResponse) => bail!("its credential helper gave no user and secret; log in again"),
-        Err(_) => bail!("the entry is malformed; log in again"),
+        Err(Failure::HelperCommunicationError) => {
+            fail!("its credential helper cannot be run", hint = "put it on the PATH")
+        }
+        Err(Failure::MalformedHelperResponse) => {
+            fail!("its credential helper gave no user and secret", hint = "log in again")
+        }
+        Err(_) => fail!("the entry is malformed", hint = "log in again"),
     }
 }
 

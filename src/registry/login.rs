@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use base64::Engine;
 use oci_client::secrets::RegistryAuth;
 use reqwest::header::HeaderValue;
@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::challenge::Challenge;
 use crate::net::{Net, Response, Transient, is_loopback, redact};
+use crate::support::error::fail;
 use crate::support::files;
 
 #[derive(Deserialize)]
@@ -35,7 +36,11 @@ pub fn authorize(
         (Challenge::Bearer { realm, service, scope }, _) => {
             let realm = registry.join(realm).context("the registry names a token service that is no URL")?;
             if *secret != RegistryAuth::Anonymous && !may_see_secrets(&realm, registry) {
-                bail!("the registry wants the login sent unencrypted to {}; have it use HTTPS", redact(realm.as_str()));
+                fail!(
+                    "the registry wants the login sent unencrypted to {}",
+                    redact(realm.as_str()),
+                    hint = "have it use HTTPS"
+                );
             }
             let mut scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
             // A proxy may know the repository by another name.

@@ -1,15 +1,8 @@
-//! Pulls from and pushes to registries.
-//!
-//! `oci-client` (the current name of `oci-distribution`) supplies the protocol's values: credentials, error replies
-//! and annotation keys. Its `Client` sends nothing here. It cannot share our HTTP client, so it would miss the stall
-//! limit and `--offline`; it panics on a host without CAs and on some legal replies; and it hides the status and
-//! headers that back-off, token renewal and referrers depend on. Requests go through [`crate::net`] instead.
+//! Pulls from and pushes to registries. docs/architecture.md says why requests do not go through `oci-client`.
 
 mod challenge;
 mod client;
 mod credentials;
-#[cfg(test)]
-mod fuzz;
 mod login;
 mod pull;
 mod push;

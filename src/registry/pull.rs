@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
+use oci_client::manifest::{OciImageIndex, Versioned};
 use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::{Method, StatusCode};
 
@@ -13,6 +14,7 @@ use crate::image::spec::{Descriptor, MediaTypes};
 use crate::image::{Image, Reference, Source};
 use crate::net::{Response, Transient};
 use crate::support::digest::{Blob, Digest};
+use crate::support::error::{Annotate, fail, failure};
 use crate::support::files;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
@@ -29,7 +31,7 @@ impl Registries {
                 Some(digest) => digest,
                 None => {
                     let bytes = remote.client.manifest(reference.tag.as_deref().unwrap_or("latest"))?;
-                    store.put(&bytes.context("the registry has no such tag; check the name")?)?.digest
+                    store.put(&bytes.context("the registry has no such tag").hint("check the name")?)?.digest
                 }
             };
             describe(&store.read(&remote.download("manifests", digest)?)?)
@@ -49,11 +51,17 @@ impl Registries {
 }
 
 fn describe(manifest: &[u8]) -> Result<Descriptor> {
-    let descriptor = Descriptor::of_manifest_bytes(manifest).context("its manifest is not JSON")?;
-    let version =
-        serde_json::from_slice::<serde_json::Value>(manifest)?.get("schemaVersion").and_then(|it| it.as_u64());
-    if version != Some(2) || !(descriptor.is_index() || descriptor.is_manifest()) {
-        bail!("its manifest is neither OCI's nor Docker's version 2; push the image again with a current tool");
+    let Versioned { schema_version, media_type } =
+        serde_json::from_slice(manifest).context("its manifest is malformed")?;
+    // OCI lets a document leave its type out.
+    let is_index = || serde_json::from_slice::<OciImageIndex>(manifest).is_ok();
+    let implied = || if is_index() { MediaTypes::Oci.index() } else { MediaTypes::Oci.manifest() };
+    let descriptor = Descriptor::new(media_type.as_deref().unwrap_or_else(implied), Blob::of(manifest));
+    if schema_version != 2 || !(descriptor.is_index() || descriptor.is_manifest()) {
+        fail!(
+            "its manifest is neither OCI's nor Docker's version 2",
+            hint = "push the image again with a current tool"
+        );
     }
     Ok(descriptor)
 }
@@ -71,7 +79,7 @@ impl Client {
             let claimed = claimed_digest(&response);
             let bytes = files::read_document(response)?;
             if !bytes.trim_ascii_start().starts_with(b"{") {
-                bail!("the server sent no manifest, but perhaps a login page; check the name and the proxy");
+                fail!("the server sent no manifest, but perhaps a login page", hint = "check the name and the proxy");
             }
             // A signed schema 1 manifest is named by a part of its bytes. `describe` explains that case.
             if claimed.is_some_and(|claimed| claimed != Digest::of(&bytes)) && !is_schema_1(&bytes) {
@@ -98,7 +106,7 @@ impl Client {
 }
 
 fn is_schema_1(manifest: &[u8]) -> bool {
-    serde_json::from_slice::<serde_json::Value>(manifest).is_ok_and(|document| document.get("fsLayers").is_some())
+    serde_json::from_slice::<Versioned>(manifest).is_ok_and(|document| document.schema_version == 1)
 }
 
 pub fn claimed_digest(response: &Response) -> Option<Digest> {
@@ -122,7 +130,9 @@ impl Remote {
             };
             match response.status() {
                 StatusCode::RANGE_NOT_SATISFIABLE => Ok(response),
-                StatusCode::NOT_FOUND => Err(anyhow!("{} does not have {digest}; check the name", client.repository)),
+                StatusCode::NOT_FOUND => {
+                    Err(failure!("{} does not have {digest}", client.repository, hint = "check the name"))
+                }
                 _ => successful(response),
             }
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
@@ -16,6 +16,7 @@ use crate::image::spec::Descriptor;
 use crate::image::{Image, Repository};
 use crate::net::Response;
 use crate::support::digest::{Blob, Digest};
+use crate::support::error::{self, fail};
 use crate::support::parallel;
 
 /// A repository that is being pushed to. It may be shared between threads, and sends no blob twice.
@@ -63,7 +64,7 @@ impl Destination {
             for tag in tags {
                 match self.client.unless_absent(tag, self.client.resolve(tag)) {
                     Ok(Some(_)) => {}
-                    Err(error) if !error.is::<Unreadable>() => return Err(error),
+                    Err(error) if !error::is::<Unreadable>(&error) => return Err(error),
                     _ => return self.client.try_upload(),
                 }
             }
@@ -138,7 +139,11 @@ impl Destination {
                 |put: reqwest::RequestBuilder| put.header(CONTENT_TYPE, &manifest.media_type).body(bytes.clone());
             let response = client.send(Method::PUT, &url, fill)?;
             if response.status() == StatusCode::UNSUPPORTED_MEDIA_TYPE {
-                bail!("the registry takes no {}; a recipe's `image.media-types` chooses another", manifest.media_type);
+                fail!(
+                    "the registry takes no {}",
+                    manifest.media_type,
+                    hint = "a recipe's `image.media-types` chooses another"
+                );
             }
             successful(response)
         })?;
@@ -148,9 +153,10 @@ impl Destination {
             None => client.resolve(name)?,
         };
         if confirmed != Some(manifest.digest) {
-            bail!(
-                "the registry accepted the manifest {}, but does not hold those bytes; check the proxy",
-                manifest.digest
+            fail!(
+                "the registry accepted the manifest {}, but does not hold those bytes",
+                manifest.digest,
+                hint = "check the proxy"
             );
         }
         Ok(response)

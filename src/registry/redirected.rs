@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use oci_client::secrets::RegistryAuth;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 
 use super::challenge::Challenge;
-use super::status::failure;
+use super::status::error_of;
 use super::{locked, login};
 use crate::net::{Net, Response};
+use crate::support::error::fail;
 
 /// Headers that have worked, by the origin that asked for them and what it asked.
 #[derive(Default)]
@@ -47,9 +48,10 @@ impl AnonymousTokens {
             locked(&self.0).insert(key, token);
             return Ok(response);
         }
-        bail!(
-            "{}; the registry redirects there, and no login follows a redirect, so name the image by that host and log in to it",
-            failure(refusal)
+        fail!(
+            "{}",
+            error_of(refusal),
+            hint = "the registry redirects there, and no login follows a redirect, so name the image by that host and log in to it"
         )
     }
 }

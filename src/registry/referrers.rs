@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use oci_client::annotations::ORG_OPENCONTAINERS_IMAGE_TITLE as TITLE;
+use oci_spec::image::MediaType;
 use reqwest::Method;
 use reqwest::header::ACCEPT;
 
@@ -10,9 +11,8 @@ use super::push::Destination;
 use super::status::successful;
 use crate::image::spec::{Annotations, Descriptor, Index, Manifest, MediaTypes};
 use crate::support::digest::{Blob, Digest};
+use crate::support::error;
 use crate::support::files;
-
-const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
 /// A kind of attached file. A manifest gets one of each kind.
 pub struct Attachment {
@@ -47,7 +47,7 @@ impl Destination {
         }
 
         let annotations = Annotations::from([(TITLE.to_owned(), kind.file_name.to_owned())]);
-        let config = Descriptor::new(EMPTY, store.put(b"{}")?);
+        let config = Descriptor::new(MediaType::EmptyJSON.as_ref(), store.put(b"{}")?);
         let file = Descriptor { annotations: annotations.clone(), ..Descriptor::new(kind.media_type, content()?) };
         self.push_blob(&config.blob())?;
         self.push_blob(&file.blob())?;
@@ -77,7 +77,7 @@ impl Destination {
             let url = client.url(&format!("referrers/{}", subject.digest))?;
             let response = match client.send(Method::GET, &url, |get| get.header(ACCEPT, MediaTypes::Oci.index())) {
                 // A gateway may refuse every path that it does not know.
-                Err(error) if error.is::<Refused>() => return Ok(None),
+                Err(error) if error::is::<Refused>(&error) => return Ok(None),
                 response => response?,
             };
             if matches!(response.status().as_u16(), 400 | 401 | 403..=406 | 501) {

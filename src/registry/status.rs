@@ -12,7 +12,7 @@ use crate::net::Response;
 const LONGEST_EXPLANATION: usize = 300;
 
 /// The error for an unwanted status, with the registry's explanation if it gave one.
-pub fn failure(mut response: Response) -> Error {
+pub fn error_of(mut response: Response) -> Error {
     let errors = errors(&mut response);
     explained(&response, &errors)
 }
@@ -30,7 +30,7 @@ pub fn explained(response: &Response, errors: &[OciError]) -> Error {
 }
 
 pub fn successful(response: Response) -> Result<Response> {
-    if response.status().is_success() { Ok(response) } else { Err(failure(response)) }
+    if response.status().is_success() { Ok(response) } else { Err(error_of(response)) }
 }
 
 /// `None` for 404.

@@ -3,39 +3,24 @@
 //! A virtual repository of Artifactory answers 403 for both, if the user may not read one of the repositories behind
 //! it: <https://github.com/google/go-containerregistry/pull/1691>. Taking each 403 for "absent" could move a tag.
 
-use std::fmt;
-
 use anyhow::{Context, Result, bail};
+use oci_client::client::TagResponse;
 use oci_client::errors::OciErrorCode;
 use reqwest::header::LINK;
 use reqwest::{Method, StatusCode, Url};
-use serde::Deserialize;
 
 use super::client::{Client, Refused};
 use super::status::{errors, successful};
 use crate::net::{Response, refuse_downgrade};
+use crate::support::error;
 use crate::support::files;
 
 const MOST_PAGES: usize = 1000;
 
 /// The registry forbids reading a tag, and does not show that it is absent.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Unreadable(String);
-
-impl fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unreadable {}
-
-#[derive(Default, Deserialize)]
-struct Page {
-    // The field must be there, though it may be `null`.
-    #[serde(deserialize_with = "Option::deserialize")]
-    tags: Option<Vec<String>>,
-}
 
 impl Client {
     /// Turns a 403 for a tag into `None`, if the repository's list of tags lacks it.
@@ -49,27 +34,29 @@ impl Client {
             Ok(true) => "The tag exists".to_owned(),
             Err(error) => format!("The tag may exist, since the list of tags cannot be read either: {error:#}"),
         };
-        Err(Unreadable(format!("{refusal:#}\n{doubt}")).into())
+        Err(error::combined(&[refusal], |cause| Unreadable(format!("{cause}\n{doubt}")).into()))
     }
 
     fn lists(&self, tag: &str) -> Result<bool> {
         let mut url = self.url("tags/list")?;
         for number in 0..MOST_PAGES {
-            let (page, next) = self.fetcher.net.retry(|| {
+            let (tags, next) = self.fetcher.net.retry(|| {
                 let mut response = self.send(Method::GET, &url, |get| get)?;
                 // A repository without tags is unknown. Any other 404 may be a gateway's, for a path that it lacks.
                 if number == 0
                     && response.status() == StatusCode::NOT_FOUND
                     && errors(&mut response).iter().any(|error| error.code == OciErrorCode::NameUnknown)
                 {
-                    return Ok((Page::default(), None));
+                    return Ok((Vec::new(), None));
                 }
                 let response = successful(response)?;
                 let next = next_page(&response)?;
-                Ok((serde_json::from_slice(&files::read_document(response)?).context("it is malformed")?, next))
+                let page: TagResponse =
+                    serde_json::from_slice(&files::read_document(response)?).context("it is malformed")?;
+                Ok((page.tags, next))
             })?;
             match next {
-                _ if page.tags.iter().flatten().any(|listed| listed == tag) => return Ok(true),
+                _ if tags.iter().any(|listed| listed == tag) => return Ok(true),
                 Some(next) => url = next,
                 None => return Ok(false),
             }

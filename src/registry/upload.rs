@@ -10,15 +10,15 @@ use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use super::client::Client;
 use super::status::{found, successful};
 use crate::net::{Response, Transient, refuse_downgrade};
+use crate::store::Memo;
 use crate::support::digest::{Blob, Digest};
+use crate::support::error::{Annotate, fail};
 use crate::support::progress::Task;
 
 /// The largest chunk that GHCR takes.
 const CHUNK: u64 = 4 << 20;
 const MOST_REDIRECTS: usize = 5;
 const OCTETS: &str = "application/octet-stream";
-/// The memo of the repository in which a registry was last seen to have a blob.
-const HOME: &str = "blob-home";
 
 /// Every registry takes a whole blob, while several refuse or lose chunks. So chunks are the last resort, for a path
 /// on which a long request does not survive.
@@ -42,11 +42,15 @@ impl Client {
 
     pub(super) fn note_home(&self, digest: &Digest) {
         // Only a hint, whose loss costs an upload.
-        let _ = self.fetcher.store.remember(HOME, &(&self.repository.registry, digest), &self.repository.path);
+        let _ = self.fetcher.store.remember(
+            Memo::BlobRepository,
+            &(&self.repository.registry, digest),
+            &self.repository.path,
+        );
     }
 
     pub(super) fn home(&self, digest: &Digest) -> Option<String> {
-        self.fetcher.store.recall(HOME, &(&self.repository.registry, digest))
+        self.fetcher.store.recall(Memo::BlobRepository, &(&self.repository.registry, digest))
     }
 
     /// Whether the registry took the blob from another of its repositories. Registries decline with 202, 401, 403 and
@@ -114,7 +118,7 @@ impl Client {
             }
             url = self::location(&response)?;
         }
-        bail!("the upload was redirected {MOST_REDIRECTS} times; check the registry's address")
+        fail!("the upload was redirected {MOST_REDIRECTS} times", hint = "check the registry's address")
     }
 
     fn put_chunks(&self, mut url: Url, blob: &Blob, task: &dyn Task) -> Result<()> {
@@ -167,8 +171,8 @@ fn empty(request: RequestBuilder) -> RequestBuilder {
 fn location(response: &Response) -> Result<Url> {
     let from = response.url();
     let location = response.header(LOCATION).and_then(|location| from.join(location).ok());
-    let mut location =
-        location.ok_or_else(|| response.failure(" without saying where to upload; check that this is a registry"))?;
+    let mut location = location
+        .ok_or_else(|| response.failure(" without saying where to upload").hint("check that this is a registry"))?;
     // A registry behind a proxy that ends TLS may name itself with `http`.
     if from.scheme() == "https" && (location.host(), location.port()) == (from.host(), from.port()) {
         let _ = location.set_scheme("https");

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::image::{Reference, Repository};
 use crate::kubernetes::Version;
 use crate::support::digest::Digest;
+use crate::support::error::fail;
 use crate::support::files;
 
 /// Raised only when an older reader would misunderstand a file. New fields do not raise it.
@@ -74,7 +75,13 @@ impl Entry {
             return Ok(if self.moving { other } else { self });
         }
         if !(self.moving && other.moving) || self.facts.kubernetes == other.facts.kubernetes {
-            bail!("two images claim {}: {} and {}; give each a tag of its own", self.name(), self.digest, other.digest);
+            fail!(
+                "two images claim {}: {} and {}",
+                self.name(),
+                self.digest,
+                other.digest,
+                hint = "give each a tag of its own"
+            );
         }
         Ok(if self.facts.kubernetes > other.facts.kubernetes { self } else { other })
     }
@@ -109,13 +116,20 @@ impl ReleaseFile {
         }
         match serde_json::from_str::<Value>(text)?.get("version").and_then(Value::as_u64) {
             Some(VERSION) => {}
-            Some(other) => bail!("it has format {other}, and this nodesmith reads {VERSION}; upgrade nodesmith"),
-            None => bail!("it has no `version`; `nodesmith publish --release FILE` writes such a file"),
+            Some(other) => {
+                fail!("it has format {other}, and this nodesmith reads {VERSION}", hint = "upgrade nodesmith")
+            }
+            None => fail!("it has no `version`", hint = "`nodesmith publish --release FILE` writes such a file"),
         }
         let file: Self = serde_json::from_str(text)?;
         for entry in &file.images {
             if entry.reference.tag.is_none() || entry.reference.digest != Some(entry.digest) {
-                bail!("the reference {} lacks a tag or the digest {}; publish it again", entry.reference, entry.digest);
+                fail!(
+                    "the reference {} lacks a tag or the digest {}",
+                    entry.reference,
+                    entry.digest,
+                    hint = "publish it again"
+                );
             }
         }
         settle(file.images.iter().cloned())?;

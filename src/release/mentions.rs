@@ -6,6 +6,7 @@ use anyhow::Result;
 use regex::bytes::Regex;
 
 use crate::image::Reference;
+use crate::support::lossless;
 
 pub struct Mention {
     /// Without a digest that is malformed.
@@ -56,7 +57,7 @@ impl Scanner {
             if is_tail || !(is_node || name.as_bytes().contains(&b'/') || name.as_bytes().contains(&b':')) {
                 continue;
             }
-            let parse = |end: usize| String::from_utf8_lossy(&text[name.start()..end]).parse::<Reference>();
+            let parse = |end: usize| lossless::decode(&text[name.start()..end]).parse::<Reference>();
             let Ok(reference) = parse(pin.end).or_else(|_| parse(name.end())) else { continue };
             // A repository's bare name in prose runs nothing.
             if is_node || is_template || reference.tag.is_some() || !pin.is_empty() {

@@ -2,8 +2,6 @@
 
 pub mod changes;
 pub mod file;
-#[cfg(test)]
-mod fuzz;
 pub mod inventory;
 mod markdown;
 mod mentions;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::file::ReleaseFile;
@@ -159,8 +159,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     let bytes =
         files::read_document(fs_err::File::open(path)?).with_context(|| format!("cannot read {}", path.display()))?;
     if bytes.contains(&0) {
-        let cause = text::decode(bytes.get(..4).unwrap_or_default()).err().unwrap_or_else(|| anyhow!("it is not text"));
-        return Err(bad_input!("cannot pin {}: {cause}", path.display()));
+        return Err(bad_input!("cannot pin {}: it is UTF-16, or not text", path.display(), hint = "save it as UTF-8"));
     }
     Ok(bytes)
 }

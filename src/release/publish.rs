@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Error, Result};
 use serde::Serialize;
 
 use super::file::{self, Entry, ImageFacts};
@@ -13,7 +13,7 @@ use super::sbom;
 use crate::image::Image;
 use crate::registry::{Destination, Unreadable};
 use crate::support::digest::{Blob, Digest};
-use crate::support::error::bad_input;
+use crate::support::error::{self, Annotate, fail};
 use crate::support::parallel;
 
 const EARLY_UPLOADS: usize = 4;
@@ -74,7 +74,7 @@ impl<'a> Plan<'a> {
         let mut steps = Vec::new();
         for destination in destinations {
             let claims = candidates.iter().flat_map(|candidate| candidate.claims(destination));
-            for entry in file::settle(claims).map_err(|clash| bad_input!("{clash}"))? {
+            for entry in file::settle(claims).bad_input()? {
                 let mut images = candidates.iter().map(|candidate| &candidate.image);
                 let image = images.find(|image| image.root.digest == entry.digest);
                 steps.extend(image.map(|image| Step { entry, previous: None, destination, image }));
@@ -88,11 +88,11 @@ impl<'a> Plan<'a> {
 
     fn look_at_tags(&mut self, if_unreadable: IfUnreadable) -> Result<()> {
         let resolve = |step: &Step| match step.destination.resolve(step.tag()) {
-            Err(error) if error.is::<Unreadable>() => match self.force || if_unreadable == IfUnreadable::GoOn {
+            Err(error) if error::is::<Unreadable>(&error) => match self.force || if_unreadable == IfUnreadable::GoOn {
                 true => Ok(None),
-                false => {
-                    bail!("{error:#}\nNo tag was changed; get the right to read it, or set it anyway with --force")
-                }
+                false => Err(error
+                    .context("no tag was changed")
+                    .hint("get the right to read it, or set it anyway with --force")),
             },
             found => found,
         };
@@ -106,8 +106,9 @@ impl<'a> Plan<'a> {
             }
         }
         if !refusals.is_empty() {
-            bail!(
-                "a tag already points elsewhere, so no tag was changed:{refusals}\nUse a new tag, or move it with --force"
+            fail!(
+                "a tag already points elsewhere, so no tag was changed:{refusals}",
+                hint = "use a new tag, or move it with --force"
             );
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! An SPDX 2.3 document for one platform. It derives from the image alone, so one image has one SBOM.
 
 use anyhow::Result;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::inventory::{Component, Inventory, Package, Preload};
@@ -140,8 +141,8 @@ fn purl(path: &str, version: Option<&str>, qualifiers: &[(&str, Option<&String>)
 }
 
 fn encoded(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_~:".contains(&byte);
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 /// An id may hold only letters, digits, `.` and `-`, so a hash keeps `libstdc++` apart from `libstdc--`.

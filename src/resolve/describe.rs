@@ -9,7 +9,6 @@ use super::pinner::{Pinner, Wanted};
 use super::preloads::{self, Needs};
 use super::{host, kubernetes, manifests};
 use crate::debian::{self, Repository, Request};
-use crate::image::layer::BUILDER_REVISION;
 use crate::kubernetes::Version;
 use crate::kubernetes::upstream::Defaults;
 use crate::lock::KubernetesPin;
@@ -17,6 +16,7 @@ use crate::plan::description::{self, Base, Component, Containerd, Description, I
 use crate::recipe::{NETWORK_MANIFESTS, Recipe, STORAGE_MANIFESTS, model};
 use crate::support::digest::Digest;
 use crate::support::error::bad_input;
+use crate::support::revision::BUILDER_REVISION;
 use crate::tree::{Tree, path};
 
 pub fn describe(
@@ -143,7 +143,8 @@ fn base(
     let exclude = sorted(&recipe.remove.packages);
     if let Some(name) = recipe.base.packages.iter().find(|name| exclude.contains(name)) {
         return Err(bad_input!(
-            "the package {name} is in both `base.packages` and `remove.packages`; take it out of one"
+            "the package {name} is in both `base.packages` and `remove.packages`",
+            hint = "take it out of one"
         ));
     }
     let names = sorted(defaults.packages.iter().filter(|name| !exclude.contains(name)));
@@ -169,7 +170,11 @@ fn base(
     for path in &recipe.base.certificates {
         let read = |bytes: &[u8]| {
             host::certificates(bytes).ok_or_else(|| {
-                bad_input!("{} holds no certificate, or a damaged one; export the CA as PEM or DER", path.display())
+                bad_input!(
+                    "{} holds no certificate, or a damaged one",
+                    path.display(),
+                    hint = "export the CA as PEM or DER"
+                )
             })
         };
         // A key in the same file must reach neither the cache nor a vendor directory.
@@ -218,9 +223,10 @@ fn version_of_package(component: &str, package: &debian::Package, stated: Option
     let upstream = without_epoch.split(['~', '+', '-']).next().unwrap_or_default();
     match stated {
         Some(stated) if stated != upstream && stated != without_epoch => Err(bad_input!(
-            "`{component}` has the version {stated}, but its source, the package {}, is {}; remove the version, or set `source = false` for upstream's release",
+            "`{component}` has the version {stated}, but its source, the package {}, is {}",
             package.name,
-            package.version
+            package.version,
+            hint = "remove the version, or set `source = false` for upstream's release"
         )),
         _ => Ok(upstream.to_owned()),
     }

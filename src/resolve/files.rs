@@ -20,7 +20,7 @@ pub fn pin_files(pinner: &mut Pinner, owner: &str, files: &[model::File]) -> Res
             (None, None) => Content::Text(file.content.clone().unwrap_or_default()),
         };
         let mode = file.mode.as_ref().map(|mode| u32::from_str_radix(mode, 8)).transpose()?;
-        Ok(File { path: file.path.clone(), content, mode, generation: file.generation })
+        Ok(File { path: file.path.clone(), content, mode, generation: file.generation, without: file.without.clone() })
     };
     files.iter().map(pin).collect()
 }

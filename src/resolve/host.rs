@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 
 use crate::store::Store;
 use crate::support::digest::Blob;
-use crate::support::error::bad_input;
+use crate::support::error::{bad_input, fail, failure};
+use crate::support::lossless;
 use crate::support::{files, parallel, pem, text};
 use crate::tree::path;
 
@@ -28,13 +29,17 @@ pub fn import_directory(store: &Store, root: &Path, wanted: &dyn Fn(&str) -> boo
             let entry = entry?;
             seen += 1;
             if seen > MOST_FILES {
-                bail!("{} is past the limit of {MOST_FILES} files; name a directory further in", root.display());
+                fail!(
+                    "{} is past the limit of {MOST_FILES} files",
+                    root.display(),
+                    hint = "name a directory further in"
+                );
             }
             let name = entry
                 .file_name()
                 .into_string()
-                .map_err(|_| anyhow!("the name {:?} is not UTF-8; rename it", entry.path()))?;
-            let inner = path::normalize(&path::join(&within, &name))?;
+                .map_err(|_| failure!("the name {:?} is not UTF-8", entry.path(), hint = "rename it"))?;
+            let inner = path::normalize(&path::join(&within, &lossless::decode(name.as_bytes())))?;
             if entry.path().is_dir() {
                 pending.push((entry.path(), inner, above.clone()));
             } else if wanted(&inner) && !is_stray(&entry.path()) {
@@ -64,30 +69,28 @@ pub fn read_small(path: &Path) -> Result<Vec<u8>> {
     require_file(path)?;
     let bytes =
         files::read_document(fs_err::File::open(path)?).with_context(|| format!("cannot read {}", path.display()))?;
-    match text::decode(&bytes) {
-        Ok(text) => Ok(text.into_bytes()),
-        Err(error) if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
-            Err(bad_input!("{}: {error}", path.display()))
-        }
-        Err(_) => Ok(bytes),
-    }
+    // Keys and certificates may be binary.
+    Ok(text::decode(&bytes).map_or(bytes, String::into_bytes))
 }
 
 /// A pipe or a device would be read forever.
 fn require_file(path: &Path) -> Result<()> {
     match (path.is_file(), path.exists()) {
         (true, _) => Ok(()),
-        (_, true) => Err(bad_input!("{} is not a regular file; remove it, or name another path", path.display())),
+        (_, true) => {
+            Err(bad_input!("{} is not a regular file", path.display(), hint = "remove it, or name another path"))
+        }
         _ => Err(bad_input!(
-            "{} does not exist; a relative path is relative to the recipe that holds it",
-            path.display()
+            "{} does not exist",
+            path.display(),
+            hint = "a relative path is relative to the recipe that holds it"
         )),
     }
 }
 
 /// Each certificate of a PEM or DER file, as PEM in one spelling. A private key beside them is left behind.
 pub fn certificates(bytes: &[u8]) -> Option<Vec<String>> {
-    let in_text = pem::decode(&String::from_utf8_lossy(bytes))?;
+    let in_text = pem::decode(&lossless::decode(bytes))?;
     let found = if in_text.is_empty() { vec![bytes.to_vec()] } else { in_text };
     let encode = |der: &Vec<u8>| {
         // A certificate is a sequence that starts with a sequence; a key starts with a number.

@@ -1,6 +1,6 @@
 //! Resolves Kubernetes: its version, its source, and the images that its kubeadm asks for.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 
 use super::pinner::{Pinner, Wanted};
 use crate::kubernetes::upstream::{self, KubeadmTags, UPSTREAM};
@@ -10,7 +10,7 @@ use crate::plan::Inputs;
 use crate::plan::description::{Component, Input, Kubernetes};
 use crate::plan::inputs::is_for_another;
 use crate::recipe::model;
-use crate::support::error::bad_input;
+use crate::support::error::{self, Annotate, bad_input};
 use crate::support::places::KUBERNETES_VERSION;
 use crate::tree::decompress::decompress;
 use crate::tree::{Tree, archive, path};
@@ -47,9 +47,8 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
             pinner.source(&Wanted { user: NAME, source, checksum, version: stated_text.as_deref(), filter: &filter })?
         }
         None => {
-            let from_ci = stated.as_ref().is_some_and(|version| !version.build.is_empty());
-            let template = published.url.as_ref().filter(|_| !from_ci).unwrap_or(&UPSTREAM.kubernetes.ci_url);
-            pinner.release(NAME, stated_text.as_deref().unwrap_or_default(), template, checksum)?
+            let version = stated_text.as_deref().unwrap_or_default();
+            pinner.release(NAME, version, upstream::url_template(published, version).unwrap_or_default(), checksum)?
         }
     };
     let mut component = Component { version: None, source, programs: published.programs.clone() };
@@ -62,11 +61,17 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
     let version = match (stated, tree.as_ref().map(|tree| version_in(inputs, tree)).transpose()?.flatten()) {
         (Some(stated), Some(found)) if stated != found => {
             return Err(bad_input!(
-                "{source_name} holds Kubernetes {found}, but the recipe says {stated}; correct `kubernetes.version`"
+                "{source_name} holds Kubernetes {found}, but the recipe says {stated}",
+                hint = "correct `kubernetes.version`"
             ));
         }
         (Some(version), _) | (_, Some(version)) => version,
-        _ => return Err(bad_input!("{source_name} does not say which Kubernetes it holds; set `kubernetes.version`")),
+        _ => {
+            return Err(bad_input!(
+                "{source_name} does not say which Kubernetes it holds",
+                hint = "set `kubernetes.version`"
+            ));
+        }
     };
     component.version = Some(version.to_string());
 
@@ -150,10 +155,10 @@ fn tags_from_source(pinner: &Pinner, version: &Version, input: &Input, is_own: b
     };
     first().and_then(read).or_else(|one| {
         second().and_then(read).map_err(|other| {
-            anyhow!(
-                "cannot tell which etcd, CoreDNS and pause the kubeadm of {version} asks for: {one:#}, and {other:#}\n\
-                 State the tags that `kubeadm config images list` prints, as \
-                 kubernetes.images = {{ etcd = \"…\", coredns = \"…\", pause = \"…\" }}"
+            let cause = format!("cannot tell which etcd, CoreDNS and pause the kubeadm of {version} asks for");
+            error::combined(&[one, other], Error::msg).context(cause).hint(
+                "state the tags that `kubeadm config images list` prints, as \
+     kubernetes.images = { etcd = \"…\", coredns = \"…\", pause = \"…\" }",
             )
         })
     })

@@ -89,9 +89,10 @@ impl Resolver<'_> {
             && one.version != other.version
         {
             return Err(bad_input!(
-                "the source for {platform} holds Kubernetes {}, but another platform's holds {}; use one release",
+                "the source for {platform} holds Kubernetes {}, but another platform's holds {}",
                 other.version,
-                one.version
+                one.version,
+                hint = "use one release"
             ));
         }
         let pins = pinner.finish();

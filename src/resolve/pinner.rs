@@ -1,11 +1,9 @@
 //! Pins one platform's inputs: from the old lock wherever it has the answer, and otherwise from their servers.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
-use sha2::{Digest as _, Sha512};
+use anyhow::{Context, Error, Result};
 
 use super::host;
 use crate::debian::{Catalog, Package, Repository, Request};
@@ -15,22 +13,16 @@ use crate::lock::{Download, ImagePin, Lock, PackageRequest, PackageSet, Pins};
 use crate::plan::Inputs;
 use crate::plan::description::{Input, Source};
 use crate::recipe::model::{self, PerArch};
+use crate::store::WrongChecksum;
 use crate::support::digest::{Blob, Checksum, Digest};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input, fail, failure};
 use crate::support::text;
 use crate::tree::path;
 
-/// The lock lacks an answer, and may not be changed.
-#[derive(Debug)]
+/// The lock lacks a pin, and may not be changed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Stale(pub String);
-
-impl fmt::Display for Stale {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Stale {}
 
 /// A source as the recipe gives it.
 pub struct Wanted<'a> {
@@ -73,8 +65,9 @@ impl<'a> Pinner<'a> {
             return Err(Stale(format!("it has no pin for {what} on {}", self.inputs.platform)).into());
         }
         if self.inputs.fetcher.net.settings.offline {
-            bail!(
-                "the lock has no pin for {what}, and --offline forbids finding one; run `nodesmith lock` without --offline"
+            fail!(
+                "the lock has no pin for {what}, and --offline forbids finding one",
+                hint = "run `nodesmith lock` without --offline"
             );
         }
         Ok(())
@@ -83,13 +76,17 @@ impl<'a> Pinner<'a> {
     pub fn for_platform<'v, T>(&self, user: &str, values: &'v PerArch<T>) -> Result<&'v T> {
         let platform = self.inputs.platform;
         values.get(platform).ok_or_else(|| {
-            bad_input!("{user} has no source for {platform}; add one under `{}`, or drop the platform", platform.arch())
+            bad_input!(
+                "{user} has no source for {platform}",
+                hint = "add one under `{}`, or drop the platform",
+                platform.arch()
+            )
         })
     }
 
     pub fn fill(&self, template: &str, version: Option<&str>) -> Result<String> {
         let values = [("arch", Some(self.inputs.platform.arch())), ("version", version)];
-        text::fill(template, &values).map_err(|error| bad_input!("{error}"))
+        text::fill(template, &values).bad_input()
     }
 
     pub fn source(&mut self, wanted: &Wanted) -> Result<Source> {
@@ -176,24 +173,19 @@ impl<'a> Pinner<'a> {
 
     fn require_checksum(&self, user: &str, input: &Input, stated: Checksum) -> Result<()> {
         let found = match (input, stated) {
-            (Input::File { blob, .. }, Checksum::Sha512(_)) => {
-                self.inputs.fetcher.store.read_with(blob, |content| {
-                    let (mut hasher, mut buffer) = (Sha512::new(), vec![0; 1 << 16]);
-                    while let length @ 1.. = content.read(&mut buffer)? {
-                        hasher.update(&buffer[..length]);
-                    }
-                    Ok(Checksum::Sha512(hasher.finalize().into()))
-                })?
-            }
+            (Input::File { blob, .. }, Checksum::Sha512(_)) => self.inputs.fetcher.store.sha512(blob)?,
             _ => input.checksum().ok_or_else(|| {
-                bad_input!("{user} comes from a directory, whose files the lock pins one by one; remove its checksum")
+                bad_input!(
+                    "{user} comes from a directory, whose files the lock pins one by one",
+                    hint = "remove its checksum"
+                )
             })?,
         };
         if found != stated {
-            bail!(
-                "wrong checksum for {user}\n  expected {stated}\n  found    {found}\n  from     {}\nIf it was changed on purpose, correct the recipe",
-                input.name()
-            );
+            let error = Error::new(WrongChecksum { expected: stated, found, from: input.name() });
+            return Err(error
+                .context(format!("cannot use {user}"))
+                .hint("if it was changed on purpose, correct the recipe"));
         }
         Ok(())
     }
@@ -281,7 +273,7 @@ impl<'a> Pinner<'a> {
         };
         self.package_set(user, request, choose)?
             .pop()
-            .ok_or_else(|| anyhow!("the lock has no package for {user}; run `nodesmith lock --update`"))
+            .ok_or_else(|| failure!("the lock has no package for {user}", hint = "run `nodesmith lock --update`"))
     }
 
     /// Packages with what they depend on. `on` stands for what the request adds them to.
@@ -329,7 +321,8 @@ impl<'a> Pinner<'a> {
     fn catalog(&mut self) -> Result<&Catalog> {
         if self.repositories.is_empty() {
             return Err(bad_input!(
-                "the recipe needs Debian packages but has no repository; set `base.debian` to the base's suite"
+                "the recipe needs Debian packages but has no repository",
+                hint = "set `base.debian` to the base's suite"
             ));
         }
         let catalog = match self.catalog.take() {

@@ -15,7 +15,7 @@ use crate::kubernetes::upstream::UPSTREAM;
 use crate::plan::description::{Content, File, Origin, Preload, Role, Source};
 use crate::plan::preloaded;
 use crate::recipe::{Recipe, model};
-use crate::support::error::bad_input;
+use crate::support::error::{Annotate, bad_input};
 use crate::support::text;
 use crate::tree::Tree;
 
@@ -37,7 +37,7 @@ pub fn resolve(pinner: &mut Pinner, recipe: &Recipe, needs: &Needs) -> Result<Ve
     if let Some(name) =
         preloads.iter().flat_map(|preload| &preload.names).find(|name| name.tag.is_some() && !seen.insert(*name))
     {
-        return Err(bad_input!("two entries preload {name}; remove one"));
+        return Err(bad_input!("two entries preload {name}", hint = "remove one"));
     }
 
     let of_kubeadm = needs.kubernetes.iter().flat_map(|resolved| &resolved.kubernetes.images);
@@ -95,7 +95,7 @@ fn pulled(pinner: &mut Pinner, name: &Reference) -> Result<Preload> {
 /// The images of one `[[preload]]`. An archive may hold several.
 fn listed(pinner: &mut Pinner, wanted: &model::Preload, version_tag: Option<&str>) -> Result<Vec<Preload>> {
     let name = |template: &String| text::fill(template, &[("kubernetes", version_tag)])?.parse::<Reference>();
-    let name = wanted.image.as_ref().map(name).transpose().map_err(|error| bad_input!("{error}"))?;
+    let name = wanted.image.as_ref().map(name).transpose().bad_input()?;
     let name = match (&wanted.archive, name) {
         (Some(paths), name) => return from_archive(pinner, paths, name.as_ref()),
         (None, name) => name.context("a preload has no image")?,
@@ -105,7 +105,8 @@ fn listed(pinner: &mut Pinner, wanted: &model::Preload, version_tag: Option<&str
     }
     if name.digest.is_some() {
         return Err(bad_input!(
-            "the preload {name} is assembled, so its digest is not known beforehand; remove the digest"
+            "the preload {name} is assembled, so its digest is not known beforehand",
+            hint = "remove the digest"
         ));
     }
     let user = format!("preload {name}");
@@ -149,7 +150,8 @@ fn from_archive(pinner: &mut Pinner, paths: &model::PerArch<String>, name: Optio
     }
     if images.is_empty() || images.iter().any(|image| image.names.is_empty()) {
         return Err(bad_input!(
-            "the archive {path} does not hold an image by name; save it by its tag, or give the one it holds as `image`"
+            "the archive {path} does not hold an image by name",
+            hint = "save it by its tag, or give the one it holds as `image`"
         ));
     }
     let preload = |image: &crate::image::Image| {
@@ -157,8 +159,9 @@ fn from_archive(pinner: &mut Pinner, paths: &model::PerArch<String>, name: Optio
         let mut names: Vec<Reference> = image.names.iter().flat_map(names_of).collect();
         if let Some(wrong) = names.iter().find(|name| name.digest.is_some_and(|digest| digest != image.root.digest)) {
             return Err(bad_input!(
-                "the archive {path} holds {}, not {wrong}; remove the digest from the name",
-                image.root.digest
+                "the archive {path} holds {}, not {wrong}",
+                image.root.digest,
+                hint = "remove the digest from the name"
             ));
         }
         names.extend(
@@ -201,6 +204,6 @@ fn from_release(
     Ok(Some(Origin::Assembled {
         packages: closure(pinner, short_name, packages)?,
         container: Box::new(Container { cmd: vec![path.clone()], ..Container::default() }),
-        files: vec![File { path, content, mode: Some(0o755), generation: 0 }],
+        files: vec![File { path, content, mode: Some(0o755), generation: 0, without: Vec::new() }],
     }))
 }

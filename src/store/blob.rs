@@ -114,8 +114,9 @@ mod tests {
         for damaged in ["contenT", "cont", "content and more", ""] {
             fs_err::write(store.blob_path(&blob.digest), damaged).unwrap();
             let store = Store::open(directory.path()).unwrap();
-            assert!(store.read(&blob).is_err(), "{damaged}");
-            assert!(store.read_with(&blob, |_| Ok(())).is_err(), "{damaged}");
+            for error in [store.read(&blob).unwrap_err(), store.read_with(&blob, |_| Ok(())).unwrap_err()] {
+                assert!(error.to_string().contains("is damaged"), "{damaged}: {error}");
+            }
         }
     }
 }

@@ -1,21 +1,21 @@
 //! Brings pinned inputs into the store: from the cache, a vendor directory or the network, in that order.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow};
 use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, HeaderMap, RANGE};
 use reqwest::{Method, StatusCode};
 
-use super::Store;
-use super::partial::{ALIAS, Partial};
+use super::partial::Partial;
 use super::vendor::Vendor;
+use super::{Memo, Store};
 use crate::net::{Net, NotFound, Response, Transient, redact};
 use crate::support::digest::{Blob, Checksum};
+use crate::support::error::{self, Annotate, fail};
+use crate::support::files;
 use crate::support::progress::{Progress, Tracked};
-use crate::support::{files, text};
 
 /// The largest single input. A server tarball is under 1 GiB.
 const DOWNLOAD_LIMIT: u64 = 16 << 30;
@@ -48,7 +48,10 @@ impl Fetcher {
     pub fn local(&self, checksum: &Checksum) -> Result<Option<Blob>> {
         let cached = match checksum {
             Checksum::Sha256(digest) => self.store.find(digest),
-            Checksum::Sha512(_) => self.store.recall(ALIAS, checksum).filter(|blob| self.store.has(blob)),
+            Checksum::Sha512(_) => match self.store.recall(Memo::BlobOfSha512, checksum) {
+                Some(blob) if self.store.has(&blob) && self.store.sha512(&blob)? == *checksum => Some(blob),
+                _ => None,
+            },
         };
         let vendored = self.vendor.as_ref().map(|vendor| vendor.path(checksum));
         let blob = match (cached, vendored) {
@@ -58,7 +61,12 @@ impl Fetcher {
                 partial.restart()?;
                 files::copy(fs_err::File::open(&path)?, &mut partial)?;
                 if partial.checksum() != *checksum {
-                    bail!("{} is damaged: it has {}; run `nodesmith vendor` again", path.display(), partial.checksum());
+                    fail!(
+                        "{} is damaged: it has {}",
+                        path.display(),
+                        partial.checksum(),
+                        hint = "run `nodesmith vendor` again"
+                    );
                 }
                 partial.finish()?
             }
@@ -72,19 +80,18 @@ impl Fetcher {
     pub fn download(&self, name: &str, checksum: &Checksum, urls: &[String]) -> Result<Blob> {
         let mut failures = Vec::new();
         for url in urls {
-            match self.download_with(name, checksum, url, |range| self.get(url, range)) {
+            match self.obtain(name, checksum, url, |range| self.get(url, range)) {
                 Ok(blob) => return Ok(blob),
-                Err(error) if error.is::<WrongChecksum>() || self.net.settings.offline => return Err(error),
+                Err(error) if error::is::<WrongChecksum>(&error) || urls.len() == 1 || self.net.settings.offline => {
+                    return Err(error.context(format!("cannot download {name}")));
+                }
                 Err(error) => failures.push(error),
             }
         }
-        let causes: Vec<String> = failures.iter().map(|error| text::list(error.chain().skip(1))).collect();
-        let message = format!("cannot download {name}: {}", causes.join("\n  and: "));
-        Err(if failures.iter().all(|error| error.is::<NotFound>()) {
-            NotFound(message).into()
-        } else {
-            anyhow!(message)
-        })
+        let is_absent = failures.iter().all(error::is::<NotFound>);
+        let error =
+            error::combined(&failures, |causes| if is_absent { NotFound(causes).into() } else { anyhow!(causes) });
+        Err(error.context(format!("cannot download {name}")))
     }
 
     /// Downloads `name` through `get`, which must send the headers that it is given. `source` is for messages.
@@ -95,12 +102,23 @@ impl Fetcher {
         source: &str,
         get: impl Fn(HeaderMap) -> Result<Response>,
     ) -> Result<Blob> {
+        self.obtain(name, checksum, source, get).with_context(|| format!("cannot download {name}"))
+    }
+
+    fn obtain(
+        &self,
+        name: &str,
+        checksum: &Checksum,
+        source: &str,
+        get: impl Fn(HeaderMap) -> Result<Response>,
+    ) -> Result<Blob> {
         if let Some(blob) = self.local(checksum)? {
             return Ok(blob);
         }
         if self.net.settings.offline {
-            bail!(
-                "{name} ({checksum}) is not in the cache, and --offline forbids fetching it; run once without --offline, or pass --vendor"
+            fail!(
+                "{checksum} is not in the cache, and --offline forbids fetching it",
+                hint = "run once without --offline, or pass --vendor"
             );
         }
         let _turn = self.store.exclusively(&format!("download-{}", checksum.hex()))?;
@@ -120,14 +138,16 @@ impl Fetcher {
                     Transient::new(format!("{} sent bytes with {found}, not {checksum}", redact(source))).into()
                 );
             }
-            Err(WrongChecksum { expected: *checksum, found, source: redact(source), web_page: transfer.web_page }
-                .into())
+            Err(Error::new(WrongChecksum { expected: *checksum, found, from: redact(source) }).hint(match transfer.web_page {
+    true => "the server sent a web page, perhaps a login form, so check the mirror and the proxy",
+    false => "check the mirror, or if the file was changed on purpose, correct the recipe or run `nodesmith lock --update`",
+}))
         };
         let mut reached = partial.size();
         while let Err(error) = self.net.retry(|| attempt(&mut partial)) {
             // A large file over a poor line is cut more often than there are retries, but gets further each time.
             if partial.size() < reached + WORTH_GOING_ON || partial.size() > DOWNLOAD_LIMIT {
-                return Err(error.context(format!("cannot download {name}")));
+                return Err(error);
             }
             reached = partial.size();
         }
@@ -143,7 +163,7 @@ impl Fetcher {
             let mut head = Vec::new();
             response.by_ref().take(256).read_to_end(&mut head)?;
             if labelled_page && head.trim_ascii_start().starts_with(b"<") && !url.ends_with(".html") {
-                bail!("{} sent a web page, perhaps a login form; check the URL and the proxy", redact(url));
+                fail!("{} sent a web page, perhaps a login form", redact(url), hint = "check the URL and the proxy");
             }
             let mut writer = self.store.writer()?;
             copy_limited(head.chain(response), &mut Tracked(&mut writer, task.as_ref()))?;
@@ -205,25 +225,10 @@ fn copy_limited(body: impl Read, writer: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("wrong checksum\n  expected {expected}\n  found    {found}\n  from     {from}")]
 pub struct WrongChecksum {
-    expected: Checksum,
-    found: Checksum,
-    source: String,
-    web_page: bool,
+    pub expected: Checksum,
+    pub found: Checksum,
+    pub from: String,
 }
-
-impl fmt::Display for WrongChecksum {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { expected, found, source, web_page } = self;
-        let advice = match web_page {
-            true => "The server sent a web page, perhaps a login form; check the mirror and the proxy",
-            false => {
-                "Check the mirror. If the file was changed on purpose, correct the recipe or run `nodesmith lock --update`"
-            }
-        };
-        write!(f, "wrong checksum\n  expected {expected}\n  found    {found}\n  from     {source}\n{advice}")
-    }
-}
-
-impl std::error::Error for WrongChecksum {}

@@ -1,7 +1,9 @@
 //! Results of slow, pure computations, kept by the digest of their inputs.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
+use std::sync::{MutexGuard, PoisonError};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,25 +12,84 @@ use serde::de::DeserializeOwned;
 use super::{MEMOS, SCRATCH, Store, used};
 use crate::support::digest::Digest;
 use crate::support::files::Temporary;
+use crate::support::revision::BUILDER_REVISION;
+
+/// Every kind of memo.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memo {
+    /// The blob that was downloaded under a SHA-512.
+    BlobOfSha512,
+    /// Where a blob lies within another.
+    Slice,
+    /// The repository in which a registry was last seen to have a blob.
+    BlobRepository,
+    Sha512,
+    Head,
+    Listing,
+    /// A layer that was packed from a listing, or compressed from a plain tar archive.
+    PackedLayer,
+    CompressedLayer,
+    /// The plain form of a layer that was compressed here.
+    PlainLayer,
+    LayerContents,
+    DebianIndex,
+    Deb,
+    Soname,
+    Elf,
+    PreloadFindings,
+}
+
+impl Memo {
+    /// A name must change whenever the form or meaning of its results changes within one builder revision.
+    fn name(self) -> &'static str {
+        match self {
+            Self::BlobOfSha512 => "sha512",
+            Self::Slice => "part1",
+            Self::BlobRepository => "blob-home",
+            Self::Sha512 => "sha512-of",
+            Self::Head => "head",
+            Self::Listing => "listing1",
+            Self::PackedLayer => "layer",
+            Self::CompressedLayer => "compressed",
+            Self::PlainLayer => "plain1",
+            Self::LayerContents => "contents1",
+            Self::DebianIndex => "debian-index1",
+            Self::Deb => "deb1",
+            Self::Soname => "soname1",
+            Self::Elf => "elf2",
+            Self::PreloadFindings => concat!("preload-findings4-", env!("CARGO_PKG_VERSION")),
+        }
+    }
+
+    /// These only say where bytes are, and the bytes are checked. They outlast a builder revision, so that an old
+    /// cache still builds offline.
+    fn only_locates(self) -> bool {
+        matches!(self, Self::BlobOfSha512 | Self::Slice | Self::BlobRepository)
+    }
+
+    fn file_name(self, key: &impl Serialize) -> Result<String> {
+        let key = if self.only_locates() { Digest::of_json(key) } else { Digest::of_json(&(BUILDER_REVISION, key)) };
+        Ok(format!("{}-{}", self.name(), key?.hex()))
+    }
+}
 
 impl Store {
     /// The remembered result for `key`, or else what `compute` returns, computed by one process only.
     ///
-    /// `kind` must change whenever the result's form or meaning does. `usable` says whether the blobs that a
-    /// remembered result names are still here.
+    /// `usable` says whether the blobs that a remembered result names are still here.
     pub fn memo<T: Serialize + DeserializeOwned>(
         &self,
-        kind: &str,
+        kind: Memo,
         key: &impl Serialize,
         usable: impl Fn(&T) -> bool,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let name = memo_name(kind, key)?;
-        let recall = || read(&self.path(MEMOS, &name)).filter(&usable);
+        let name = kind.file_name(key)?;
+        let recall = || self.recall_named(kind, &name).filter(&usable);
         if let Some(value) = recall() {
             return Ok(value);
         }
-        let _turn = self.exclusively(&name)?;
+        let _lock = self.exclusively(&name)?;
         if let Some(value) = recall() {
             return Ok(value);
         }
@@ -37,25 +98,37 @@ impl Store {
         Ok(value)
     }
 
-    pub fn recall<T: DeserializeOwned>(&self, kind: &str, key: &impl Serialize) -> Option<T> {
-        read(&self.path(MEMOS, &memo_name(kind, key).ok()?))
+    pub fn recall<T: DeserializeOwned>(&self, kind: Memo, key: &impl Serialize) -> Option<T> {
+        self.recall_named(kind, &kind.file_name(key).ok()?)
     }
 
-    pub fn remember(&self, kind: &str, key: &impl Serialize, value: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string(value)?;
+    fn recall_named<T: DeserializeOwned>(&self, kind: Memo, name: &str) -> Option<T> {
+        let is_trusted = kind.only_locates() || self.recomputed().as_ref().is_none_or(|names| names.contains(name));
+        is_trusted.then(|| read(&self.path(MEMOS, name)))?
+    }
+
+    pub fn remember(&self, kind: Memo, key: &impl Serialize, value: &impl Serialize) -> Result<()> {
+        let (name, json) = (kind.file_name(key)?, serde_json::to_string(value)?);
         let mut file = Temporary::new_in(&self.0.root.join(SCRATCH))?;
         file.write_all(format!("{}\n{json}", Digest::of(json.as_bytes())).as_bytes())?;
-        Ok(file.rename_to(&self.path(MEMOS, &memo_name(kind, key)?))?)
+        file.rename_to(&self.path(MEMOS, &name))?;
+        self.recomputed().as_mut().map(|names| names.insert(name));
+        Ok(())
     }
 
-    pub(super) fn forget(&self, kind: &str, key: &impl Serialize) {
+    pub(super) fn forget(&self, kind: Memo, key: &impl Serialize) {
         // Most likely there was none.
-        let _ = memo_name(kind, key).map(|name| fs_err::remove_file(self.path(MEMOS, &name)));
+        let _ = kind.file_name(key).map(|name| fs_err::remove_file(self.path(MEMOS, &name)));
     }
-}
 
-fn memo_name(kind: &str, key: &impl Serialize) -> Result<String> {
-    Ok(format!("{kind}-{}", Digest::of_json(key)?.hex()))
+    /// From here on, computes every result again that an earlier command left.
+    pub fn distrust_memos(&self) {
+        *self.recomputed() = Some(BTreeSet::new());
+    }
+
+    fn recomputed(&self) -> MutexGuard<'_, Option<BTreeSet<String>>> {
+        self.0.recomputed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {

@@ -12,7 +12,7 @@ mod partial;
 mod upkeep;
 pub mod vendor;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,11 +20,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use sha2::Sha512;
 
 pub use self::blob::{BlobReader, BlobWriter};
 pub use self::fetch::{Fetcher, WrongChecksum};
+pub use self::memo::Memo;
 pub use self::upkeep::{Prune, prune, usage};
-use crate::support::digest::{Blob, Digest, Hashing};
+use crate::support::digest::{Blob, Checksum, Digest, Hashing};
 use crate::support::files;
 use crate::support::progress::Progress;
 
@@ -49,6 +51,8 @@ struct Shared {
     /// Blobs that this process has hashed, with the time of the file that it hashed. A build reads most of its bytes
     /// several times, and hashing them again would be a tenth of its work.
     sound: Mutex<BTreeMap<Blob, SystemTime>>,
+    /// The memos that this process has written, if it trusts no others.
+    recomputed: Mutex<Option<BTreeSet<String>>>,
     _in_use: fs_err::File,
 }
 
@@ -70,6 +74,7 @@ impl Store {
             root,
             found_damage: AtomicBool::new(false),
             sound: Mutex::default(),
+            recomputed: Mutex::default(),
             _in_use: in_use,
         })))
     }
@@ -135,7 +140,7 @@ impl Store {
 
     /// Reads a blob that is a document, not a layer or an archive.
     pub fn read(&self, blob: &Blob) -> Result<Vec<u8>> {
-        Ok(files::read_document(self.reader(blob)?)?)
+        files::read_document(self.reader(blob)?)
     }
 
     /// The first bytes of a blob, enough to tell its format.
@@ -147,7 +152,17 @@ impl Store {
                 Ok(head)
             })
         };
-        self.memo("head", blob, |_| true, read)
+        self.memo(Memo::Head, blob, |_| true, read)
+    }
+
+    pub fn sha512(&self, blob: &Blob) -> Result<Checksum> {
+        self.memo(Memo::Sha512, blob, |_| true, || Ok(Checksum::Sha512(self.hash::<Sha512>(blob)?.into())))
+    }
+
+    pub fn hash<H: sha2::Digest + sha2::digest::Update>(&self, blob: &Blob) -> Result<sha2::digest::Output<H>> {
+        let mut hasher = digest_io::IoWrapper(H::new());
+        files::copy(self.reader(blob)?, &mut hasher)?;
+        Ok(hasher.0.finalize())
     }
 
     /// A checked blob, for formats that need to seek.

@@ -7,10 +7,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, hash, used};
+use super::{Memo, Store, hash, used};
 use crate::support::digest::{Blob, Digest};
-
-const PART: &str = "part1";
 
 /// Where the bytes of a blob are.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -25,7 +23,7 @@ impl Store {
     pub(super) fn place_of(&self, digest: &Digest) -> Option<Place> {
         match used(&self.blob_path(digest)) {
             Some(size) => Some(Place { whole: Blob { digest: *digest, size }, offset: 0, size }),
-            None => (self.recall::<Place>(PART, digest))
+            None => (self.recall::<Place>(Memo::Slice, digest))
                 .filter(|place| used(&self.blob_path(&place.whole.digest)) == Some(place.whole.size)),
         }
     }
@@ -35,7 +33,11 @@ impl Store {
         let Some(around) = self.place_of(&outer.digest) else { return self.put_stream(content) };
         let blob = hash(content)?;
         if !self.has(&blob) {
-            self.remember(PART, &blob.digest, &Place { offset: around.offset + offset, size: blob.size, ..around })?;
+            self.remember(
+                Memo::Slice,
+                &blob.digest,
+                &Place { offset: around.offset + offset, size: blob.size, ..around },
+            )?;
             self.note_written(&blob);
         }
         Ok(blob)
@@ -55,7 +57,7 @@ impl Store {
 
     /// The fault may be the memo's, which no check of the files would find.
     pub(super) fn forget_part(&self, digest: &Digest) {
-        self.forget(PART, digest);
+        self.forget(Memo::Slice, digest);
     }
 }
 
@@ -124,7 +126,7 @@ mod tests {
             window.seek(target).unwrap();
             assert_eq!(io::read_to_string(&mut window).unwrap(), rest);
         }
-        assert!(window.seek(SeekFrom::End(-6)).is_err());
+        assert_eq!(window.seek(SeekFrom::End(-6)).unwrap_err().kind(), io::ErrorKind::InvalidInput);
     }
 
     #[test]
@@ -135,7 +137,7 @@ mod tests {
             let path = store.blob_path(&whole.digest);
             damaged.map_or_else(|| fs_err::remove_file(&path), |bytes| fs_err::write(&path, bytes)).unwrap();
             let store = Store::open(directory.path()).unwrap();
-            assert!(store.read(&inner).is_err(), "{damaged:?}");
+            assert!(store.read(&inner).unwrap_err().to_string().contains("is damaged"), "{damaged:?}");
             assert!(!store.has(&inner), "{damaged:?}");
         }
     }

@@ -1,25 +1,21 @@
-//! An unfinished download. It outlives a killed process, so that the next one resumes it.
+//! An unfinished download. It outlives an interrupted or killed process, so that the next one resumes it.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use sha2::{Digest as _, Sha512};
+use tempfile::TempPath;
 
-use super::{SCRATCH, Store, open_lock};
+use super::{Memo, SCRATCH, Store, open_lock};
 use crate::support::digest::{Blob, Checksum, Hashing};
 use crate::support::files;
-use crate::support::interrupt::Cleanup;
-
-/// The memo that maps a SHA-512 to the blob that had it.
-pub const ALIAS: &str = "sha512";
-
 pub struct Partial {
     store: Store,
     file: fs_err::File,
     hashes: Hashes,
-    // Dropped in this order: the file must be gone before the next process gets its turn.
-    _removal: Cleanup,
-    _turn: fs_err::File,
+    // Dropped in this order: the file must be gone before the next process gets the lock.
+    _removal: TempPath,
+    _lock: fs_err::File,
 }
 
 struct Hashes {
@@ -29,13 +25,12 @@ struct Hashes {
 
 impl Partial {
     pub fn resume(store: &Store, checksum: &Checksum) -> Result<Self> {
-        let turn = store.exclusively(&format!("partial-{}", checksum.hex()))?;
+        let lock = store.exclusively(&format!("partial-{}", checksum.hex()))?;
         let path = store.path(SCRATCH, &checksum.hex());
-        let (file, removal) =
-            Cleanup::after(|| io::Result::Ok((open_lock(&path)?, move || drop(fs_err::remove_file(path)))))?;
+        let (file, removal) = (open_lock(&path)?, TempPath::try_from_path(path)?);
         let mut hashes = Hashes::new(matches!(checksum, Checksum::Sha512(_)));
         files::copy(&file, &mut hashes)?;
-        Ok(Self { store: store.clone(), file, hashes, _removal: removal, _turn: turn })
+        Ok(Self { store: store.clone(), file, hashes, _removal: removal, _lock: lock })
     }
 
     pub fn restart(&mut self) -> io::Result<()> {
@@ -59,7 +54,8 @@ impl Partial {
         fs_err::rename(self.file.path(), self.store.blob_path(&blob.digest))?;
         self.store.note_written(&blob);
         if self.hashes.sha512.is_some() {
-            self.store.remember(ALIAS, &self.checksum(), &blob)?;
+            self.store.remember(Memo::Sha512, &blob, &self.checksum())?;
+            self.store.remember(Memo::BlobOfSha512, &self.checksum(), &blob)?;
         }
         Ok(blob)
     }

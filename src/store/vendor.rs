@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, hash_file};
 use crate::support::digest::{Blob, Checksum};
+use crate::support::error::fail;
 use crate::support::files;
 
 const MARKER: &str = "vendor.json";
@@ -27,9 +28,10 @@ impl Vendor {
             format!("{} is not a vendor directory (`nodesmith vendor --out DIR` makes one)", directory.display())
         })?;
         if version != VERSION {
-            bail!(
-                "{} has vendor format {version}, and this nodesmith reads {VERSION}; upgrade it",
-                directory.display()
+            fail!(
+                "{} has vendor format {version}, and this nodesmith reads {VERSION}",
+                directory.display(),
+                hint = "upgrade it"
             );
         }
         Ok(Self(directory.to_owned()))

@@ -4,10 +4,12 @@ use std::fmt;
 use std::io::{self, Write};
 use std::str::FromStr;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result};
+use hex::FromHex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use super::error::failure;
 use super::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,12 +29,12 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex(&self.0)
+        hex::encode(self.0)
     }
 
     /// The first twelve digits, as Docker shows them.
     pub fn short(&self) -> String {
-        hex(&self.0[..6])
+        hex::encode(&self.0[..6])
     }
 }
 
@@ -42,7 +44,7 @@ impl FromStr for Digest {
     fn from_str(written: &str) -> Result<Self> {
         match written.parse() {
             Ok(Checksum::Sha256(digest)) => Ok(digest),
-            _ => Err(anyhow!("`{written}` is not a digest; write `sha256:` and 64 hexadecimal digits")),
+            _ => Err(failure!("`{written}` is not a digest", hint = "write `sha256:` and 64 hexadecimal digits")),
         }
     }
 }
@@ -72,7 +74,7 @@ impl Checksum {
     pub fn hex(&self) -> String {
         match self {
             Self::Sha256(digest) => digest.hex(),
-            Self::Sha512(bytes) => hex(bytes),
+            Self::Sha512(bytes) => hex::encode(bytes),
         }
     }
 
@@ -97,13 +99,14 @@ impl FromStr for Checksum {
     fn from_str(written: &str) -> Result<Self> {
         let (algorithm, digits) = written.split_once(':').unwrap_or(("", written));
         let digits = digits.trim();
-        let checksum =
-            unhex(digits).map(|bytes| Self::Sha256(Digest(bytes))).or_else(|| unhex(digits).map(Self::Sha512));
+        let sha256 = FromHex::from_hex(digits).map(|bytes| Self::Sha256(Digest(bytes)));
+        let checksum = sha256.or_else(|_| FromHex::from_hex(digits).map(Self::Sha512)).ok();
         checksum
             .filter(|checksum| algorithm.is_empty() || algorithm.trim().eq_ignore_ascii_case(checksum.algorithm()))
             .ok_or_else(|| {
-                anyhow!(
-                    "`{written}` is not a checksum; write `sha256:` and 64 hexadecimal digits, or `sha512:` and 128"
+                failure!(
+                    "`{written}` is not a checksum",
+                    hint = "write `sha256:` and 64 hexadecimal digits, or `sha512:` and 128"
                 )
             })
     }
@@ -164,26 +167,6 @@ impl<W: Write> Write for Hashing<W> {
     }
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|nibble| char::from_digit(nibble.into(), 16))
-        .collect()
-}
-
-fn unhex<const N: usize>(digits: &str) -> Option<[u8; N]> {
-    if digits.len() != 2 * N {
-        return None;
-    }
-    let mut nibbles = digits.chars().map(|digit| digit.to_digit(16));
-    let mut bytes = [0; N];
-    for byte in &mut bytes {
-        *byte = (nibbles.next()?? << 4 | nibbles.next()??) as u8;
-    }
-    Some(bytes)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -194,7 +177,8 @@ mod tests {
         for written in [digest.to_string(), digest.hex(), format!(" SHA256:{} ", digest.hex().to_uppercase())] {
             assert_eq!(written.parse::<Checksum>().unwrap(), Checksum::Sha256(digest));
         }
-        assert!(format!("sha512:{}", digest.hex()).parse::<Checksum>().is_err());
-        assert!("é".repeat(32).parse::<Checksum>().is_err());
+        for wrong in [format!("sha512:{}", digest.hex()), "é".repeat(32)] {
+            assert!(wrong.parse::<Checksum>().unwrap_err().to_string().contains("is not a checksum"));
+        }
     }
 }

@@ -3,8 +3,9 @@
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
+use super::error::fail;
 use super::interrupt::Cleanup;
 use super::text;
 
@@ -54,7 +55,7 @@ pub fn replace_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>
     let existing = fs_err::metadata(&target).ok();
     let replace = || {
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            bail!("it is not a regular file; name another path");
+            fail!("it is not a regular file", hint = "name another path");
         }
         let directory = directory_of(&target);
         fs_err::create_dir_all(&directory)?;
@@ -79,11 +80,14 @@ pub fn directory_of(path: &Path) -> PathBuf {
 }
 
 /// Reads a document of at most [`DOCUMENT_LIMIT`] bytes.
-pub fn read_document(reader: impl Read) -> io::Result<Vec<u8>> {
+pub fn read_document(reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if reader.take(DOCUMENT_LIMIT + 1).read_to_end(&mut bytes)? as u64 > DOCUMENT_LIMIT {
-        let message = format!("it is larger than {} MiB, the limit for a document", DOCUMENT_LIMIT >> 20);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        fail!(
+            "it is larger than {} MiB, the limit for a document",
+            DOCUMENT_LIMIT >> 20,
+            hint = "check that it is the right file, or split it"
+        );
     }
     Ok(bytes)
 }

@@ -6,17 +6,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+
+use super::error::failure;
 
 /// Past this, more threads cost more memory than they save time.
-pub const MOST_THREADS: usize = 8;
+const MOST_THREADS: usize = 8;
 /// Compressed streams that are open at once. Each holds some 10 MB, and steps that run beside each other would
 /// multiply that.
 const MOST_STREAMS: usize = 4;
 
 static STREAMS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 
-/// Leave to keep one compressed stream open. Its holder must not wait for another, or for a lock of the cache.
+/// A permit to keep one compressed stream open. Its holder must not wait for another, or for a lock of the cache.
 pub struct StreamSlot(());
 
 impl StreamSlot {
@@ -34,6 +36,28 @@ impl Drop for StreamSlot {
         *open.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
         closed.notify_one();
     }
+}
+
+/// Bounds the cores that this process uses. Call it before any worker thread starts.
+pub fn use_cores(jobs: Option<usize>) -> Result<()> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    #[cfg(target_os = "linux")]
+    if let Some(jobs) = jobs.filter(|jobs| *jobs < cores) {
+        // A sandbox may forbid this. The sizes of the thread pools then bound the work, as on other systems.
+        let _ = set_affinity(jobs);
+    }
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(jobs.unwrap_or(cores).min(MOST_THREADS)).build_global()?)
+}
+
+/// Threads that wait for a server also hash and decompress, so no count of threads is an exact bound, but affinity is.
+/// The cores start at the one that the scheduler chose for us, so that separate builds use separate cores.
+#[cfg(target_os = "linux")]
+fn set_affinity(count: usize) -> rustix::io::Result<()> {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+    let (allowed, current, mut chosen) = (sched_getaffinity(None)?, sched_getcpu(), CpuSet::new());
+    let cores = (0..CpuSet::MAX_CPU).map(|step| (current + step) % CpuSet::MAX_CPU);
+    cores.filter(|core| allowed.is_set(*core)).take(count).for_each(|core| chosen.set(core));
+    sched_setaffinity(None, &chosen)
 }
 
 /// How many threads one step may use: `--jobs`, up to a cap.
@@ -87,5 +111,5 @@ pub fn open_streams() -> usize {
 }
 
 fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> Result<T> {
-    thread.join().map_err(|_| anyhow!("a worker thread failed; please report this as a bug"))
+    thread.join().map_err(|_| failure!("a worker thread failed", hint = "please report this as a bug"))
 }

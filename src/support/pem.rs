@@ -1,18 +1,16 @@
 //! Certificates in PEM.
 
-use base64::prelude::*;
+use pem::{EncodeConfig, LineEnding, Pem};
 
-const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-const END: &str = "-----END CERTIFICATE-----";
+const TAG: &str = "CERTIFICATE";
 
-/// The DER of each certificate in a text, whatever else it holds. `None` if one is damaged.
-pub fn decode(text: &str) -> Option<Vec<Vec<u8>>> {
-    let decode =
-        |block: &str| BASE64_STANDARD.decode(block.split_once(END)?.0.split_whitespace().collect::<String>()).ok();
-    text.split(BEGIN).skip(1).map(decode).collect()
+/// The DER of each certificate in a file, whatever else it holds. `None` if one is damaged.
+pub fn decode(file: &str) -> Option<Vec<Vec<u8>>> {
+    // One block at a time, since the crate passes over a block that has no end.
+    let begin = format!("-----BEGIN {TAG}-----");
+    file.split(&begin).skip(1).map(|block| Some(pem::parse(format!("{begin}{block}")).ok()?.into_contents())).collect()
 }
 
 pub fn encode(der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-    format!("{BEGIN}\n{lines}{END}\n")
+    pem::encode_config(&Pem::new(TAG, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }

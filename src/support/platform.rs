@@ -4,9 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result};
 use serde::Deserialize;
 
+use super::embedded::data_file;
+use super::error::failure;
 use super::text;
 
 #[derive(Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,13 +22,12 @@ struct Architecture {
     baseline_variants: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Table {
     architecture: Vec<Architecture>,
 }
 
-static TABLE: LazyLock<Table> =
-    LazyLock::new(|| toml::from_str(include_str!("../../recipes/data/architectures.toml")).unwrap_or_default());
+static TABLE: LazyLock<Table> = LazyLock::new(|| data_file!("architectures.toml"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Platform(&'static Architecture);
@@ -76,7 +77,11 @@ impl FromStr for Platform {
         Self::all().find(|known| known.arch() == arch || known.0.aliases.iter().any(|alias| alias == arch)).ok_or_else(
             || {
                 let known: Vec<String> = Self::all().map(|platform| platform.to_string()).collect();
-                anyhow!("unknown platform `{written}`; {}", text::choose_from(&format!("linux/{arch}"), &known))
+                failure!(
+                    "unknown platform `{written}`",
+                    hint = "{}",
+                    text::choose_from(&format!("linux/{arch}"), &known)
+                )
             },
         )
     }
@@ -104,6 +109,6 @@ mod tests {
         ] {
             assert_eq!(written.parse::<Platform>().unwrap().to_string(), expected);
         }
-        assert!("windows/amd64".parse::<Platform>().is_err());
+        assert!("windows/amd64".parse::<Platform>().unwrap_err().to_string().contains("unknown platform"));
     }
 }

@@ -1,20 +1,25 @@
 //! Text as people write it, and as messages show it.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
+
+use super::error::fail;
 
 /// A longer cell sticks out of its column. `format!` panics on a width past 65,535.
 const WIDEST_COLUMN: usize = 256;
 
-/// Decodes a text file, dropping a byte order mark and turning CRLF into LF.
+/// Decodes a user's text file: UTF-8, or UTF-16 with a byte order mark. Lines end in LF afterwards.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, ..] | [1..=0x7f, 0, _, 0, ..]) {
-        bail!("the text is UTF-16; save it as UTF-8");
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        fail!("line {line} is not UTF-8", hint = "save the file as UTF-8");
     }
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|byte| **byte == b'\n').count();
-        anyhow!("line {line} is not UTF-8; save the file as UTF-8")
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n"))
+}
+
+/// The number of the line that holds a byte.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 /// The candidate that `written` is most likely a misspelling of.
@@ -33,10 +38,12 @@ pub fn closest<S: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item 
 
 /// The next step after an unknown name: the likely spelling, or else every choice.
 pub fn choose_from<S: AsRef<str>>(written: &str, choices: &[S]) -> String {
-    match closest(written, choices) {
-        Some(choice) => format!("did you mean `{}`?", choice.as_ref()),
-        None => format!("choose from {}", list(choices.iter().map(AsRef::as_ref))),
-    }
+    did_you_mean(written, choices, &format!("choose from {}", list(choices.iter().map(AsRef::as_ref))))
+}
+
+/// The next step after an unknown name: the likely spelling, or else `otherwise`.
+pub fn did_you_mean<S: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item = S>, otherwise: &str) -> String {
+    closest(written, candidates).map_or(otherwise.to_owned(), |meant| format!("did you mean `{}`?", meant.as_ref()))
 }
 
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
@@ -55,7 +62,7 @@ pub fn fill(template: &str, values: &[(&str, Option<&str>)]) -> Result<String> {
             Some((_, None)) => bail!("`{template}` uses {{{name}}}, but the recipe gives no {name}"),
             None => {
                 let names: Vec<&str> = values.iter().map(|(known, _)| *known).collect();
-                bail!("{{{name}}} is not a placeholder here; {}", choose_from(name, &names));
+                fail!("{{{name}}} is not a placeholder here", hint = "{}", choose_from(name, &names));
             }
         }
         rest = after;
@@ -65,12 +72,7 @@ pub fn fill(template: &str, values: &[(&str, Option<&str>)]) -> Result<String> {
 
 /// A byte count in decimal units, as registries and Docker show it.
 pub fn size(bytes: u64) -> String {
-    match bytes {
-        0..1_000 => format!("{bytes} B"),
-        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
-        _ => format!("{:.2} GB", bytes as f64 / 1e9),
-    }
+    format!("{:.*}", if bytes < 1_000_000_000 { 1 } else { 2 }, bytesize::ByteSize(bytes).display().si())
 }
 
 /// Lines up rows in columns, two spaces apart.
@@ -112,8 +114,7 @@ mod tests {
     #[test]
     fn decodes_what_windows_editors_save() {
         assert_eq!(decode(b"\xef\xbb\xbfa\r\nb\r\n").unwrap(), "a\nb\n");
-        assert!(decode(b"\xff\xfea\0").unwrap_err().to_string().contains("UTF-16"));
-        assert!(decode(b"a\0b\0").unwrap_err().to_string().contains("UTF-16"));
+        assert_eq!(decode(b"\xff\xfea\0\r\0\n\0").unwrap(), "a\n");
         assert!(decode(b"a\n\xe9").unwrap_err().to_string().contains("line 2"));
     }
 

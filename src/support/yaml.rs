@@ -7,6 +7,5 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 /// Every document that is not empty.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false };
-    serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
-        .map_err(|error| anyhow!("{error}"))
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| anyhow!("{error}"))
 }

@@ -1,8 +1,9 @@
 //! The system's trusted certificates, laid out as update-ca-certificates(8) does.
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 
 use super::subject_hash::subject_hash;
+use crate::support::error::{fail, failure};
 use crate::support::pem::{decode, encode};
 use crate::tree::{Kind, Tree, path};
 
@@ -44,8 +45,8 @@ pub fn enable_shipped(tree: &mut Tree, packages: &[(&str, &Tree)]) -> Result<()>
 pub fn trust(tree: &mut Tree, name: &str, pem: &str) -> Result<()> {
     let certificates =
         decode(pem).filter(|found| !found.is_empty() && found.iter().all(|der| subject_hash(der).is_some()));
-    let certificates =
-        certificates.with_context(|| format!("{name} is not a PEM certificate; convert it with `openssl x509`"))?;
+    let certificates = certificates
+        .ok_or_else(|| failure!("{name} is not a PEM certificate", hint = "convert it with `openssl x509`"))?;
     let stem = path::name(name).trim_end_matches(".pem").trim_end_matches(".crt");
     let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
     let mut paths = Vec::new();
@@ -57,7 +58,7 @@ pub fn trust(tree: &mut Tree, name: &str, pem: &str) -> Result<()> {
             taken.iter().all(|path| tree.file(path).is_none_or(|file| file.blob == blob))
         };
         let mut stems = [stem.clone()].into_iter().chain((2..1000).map(|number| format!("{stem}-{number}")));
-        let Some(stem) = stems.find(is_free) else { bail!("{name} holds too many certificates; split it") };
+        let Some(stem) = stems.find(is_free) else { fail!("{name} holds too many certificates", hint = "split it") };
         let path = format!("{LOCAL}/{stem}.crt");
         tree.write(&path, text, 0o644)?;
         paths.push(path);
@@ -86,5 +87,5 @@ fn add(tree: &mut Tree, paths: &[String]) -> Result<()> {
             tree.symlink(&link, &name)?;
         }
     }
-    tree.write(BUNDLE, bundle, 0o644)
+    tree.write_text(BUNDLE, &bundle)
 }

@@ -8,8 +8,9 @@ use object::elf::{DT_SONAME, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader};
 use object::{Endianness, ReadCache, ReadRef};
 
-use crate::store::Store;
+use crate::store::{Memo, Store};
 use crate::support::digest::Blob;
+use crate::support::lossless;
 use crate::tree::{Kind, Tree, path};
 
 const CONFIGURATION: &str = "/etc/ld.so.conf";
@@ -109,7 +110,7 @@ fn soname(store: &Store, library: &Blob) -> Result<Option<String>> {
         let file = ReadCache::new(store.open_checked(library)?);
         Ok(soname_in::<FileHeader64<Endianness>>(&file).or_else(|| soname_in::<FileHeader32<Endianness>>(&file)))
     };
-    store.memo("soname1", library, |_| true, read)
+    store.memo(Memo::Soname, library, |_| true, read)
 }
 
 fn soname_in<'a, Header: FileHeader<Endian = Endianness>>(file: impl ReadRef<'a>) -> Option<String> {
@@ -119,7 +120,7 @@ fn soname_in<'a, Header: FileHeader<Endian = Endianness>>(file: impl ReadRef<'a>
     let (entries, strings) = sections.dynamic(endian, file).ok()??;
     let entry = entries.iter().find(|entry| entry.tag(endian) == DT_SONAME)?;
     let name = entry.string(endian, sections.strings(endian, file, strings).ok()?).ok()?;
-    Some(String::from_utf8_lossy(name).into_owned())
+    Some(lossless::decode(name))
 }
 
 /// glibc's order of library names: runs of digits compare as numbers, and sort after any other character.
@@ -128,7 +129,7 @@ fn compare(left: &str, right: &str) -> Ordering {
         let runs = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() && next.is_ascii_digit());
         runs.map(|run| match run {
             [other] if !other.is_ascii_digit() => (false, u64::from(*other)),
-            digits => (true, String::from_utf8_lossy(digits).parse().unwrap_or(u64::MAX)),
+            digits => (true, lossless::decode(digits).parse().unwrap_or(u64::MAX)),
         })
     }
     pieces(left).cmp(pieces(right))
@@ -141,11 +142,12 @@ fn encode(libraries: &[Library]) -> Result<Vec<u8>> {
     for library in libraries {
         let path_at = HEADER_SIZE + ENTRY_SIZE * libraries.len() + strings.len();
         // The name is the end of the path. The rest of an entry is for hardware capabilities.
-        let name_at = path_at + library.path.len() - library.name.len();
+        let path = lossless::encode(&library.path);
+        let name_at = path_at + path.len() - lossless::encode(&library.name).len();
         entries.extend(
             [word(library.loader.flags as usize)?, word(name_at)?, word(path_at)?, [0; 4], [0; 4], [0; 4]].concat(),
         );
-        strings.extend(library.path.bytes().chain([0]));
+        strings.extend(path.into_iter().chain([0]));
     }
     let mut cache = [MAGIC, &word(libraries.len())?, &word(strings.len())?, &[if big_endian { 3 } else { 2 }]].concat();
     cache.resize(HEADER_SIZE, 0);

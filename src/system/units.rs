@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use crate::support::error::fail;
 use crate::support::text;
 use crate::tree::{Kind, Tree, path};
 
@@ -22,13 +23,15 @@ pub fn enable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
     if unit_file(tree, unit).is_none() {
         let known =
             UNIT_DIRECTORIES.iter().flat_map(|directory| tree.children(directory)).map(|(path, _)| path::name(path));
-        let advice = text::closest(unit, known)
-            .map_or("add its package, or its file with [[files]]".to_owned(), |near| format!("did you mean `{near}`?"));
-        bail!("cannot enable {unit}: the image has no such unit; {advice}");
+        let advice = text::did_you_mean(unit, known, "add its package, or its file with [[files]]");
+        fail!("cannot enable {unit}: the image has no such unit", hint = "{advice}");
     }
     let links = links(tree, unit)?;
     if links.is_empty() {
-        bail!("cannot enable {unit}: it has no [Install] section; give it one, with `WantedBy=multi-user.target`");
+        fail!(
+            "cannot enable {unit}: it has no [Install] section",
+            hint = "give it one, with `WantedBy=multi-user.target`"
+        );
     }
     make_links(tree, &links)
 }
@@ -76,7 +79,7 @@ pub fn link_init_script(tree: &mut Tree, name: &str, enable: bool) -> Result<()>
 /// As with systemctl, a name without a type is a service's.
 fn full_name(unit: &str) -> Result<String> {
     if !is_unit_name(unit) {
-        bail!("`{}` is not the name of a unit; write, for example, `acme.service`", unit.escape_debug());
+        fail!("`{}` is not the name of a unit", unit.escape_debug(), hint = "write, for example, `acme.service`");
     }
     Ok(if unit.contains('.') { unit.to_owned() } else { format!("{unit}.service") })
 }

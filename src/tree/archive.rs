@@ -8,8 +8,10 @@ use tar::{EntryType, Header};
 
 use super::decompress::{Format, decompress};
 use super::{Entry, File, Kind, Listing, path};
-use crate::store::Store;
+use crate::store::{Memo, Store};
 use crate::support::digest::Blob;
+use crate::support::error::fail;
+use crate::support::lossless;
 
 /// The most entries in one archive. A node image has about 10,000.
 const MOST_ENTRIES: usize = 500_000;
@@ -36,7 +38,7 @@ pub fn list(store: &Store, archive: &Blob, skipped: &[&str]) -> Result<Listing> 
         let plain = (Format::of(&store.head(archive)?) == Format::Plain).then_some(archive);
         store.read_with(archive, |stream| read_from(store, plain, decompress(stream, archive.size)?, keep))
     };
-    store.memo("listing1", &(archive, skipped), |listing| is_stored(store, listing), read)
+    store.memo(Memo::Listing, &(archive, skipped), |listing| is_stored(store, listing), read)
 }
 
 /// Reads a plain tar stream to its end, storing the files that `keep` accepts.
@@ -128,14 +130,14 @@ fn pax_records(mut body: &[u8]) -> Option<Extensions> {
         let space = body.iter().position(|byte| *byte == b' ')?;
         let (record, rest) = body.split_at_checked(str::from_utf8(body.get(..space)?).ok()?.parse().ok()?)?;
         let mut parts = record.get(space + 1..)?.strip_suffix(b"\n")?.splitn(2, |byte| *byte == b'=');
-        records.insert(String::from_utf8_lossy(parts.next()?).into_owned(), parts.next()?.to_vec());
+        records.insert(lossless::decode(parts.next()?), parts.next()?.to_vec());
         body = rest;
     }
     Some(records)
 }
 
 fn text(extensions: &Extensions, key: &str, in_header: &[u8]) -> String {
-    String::from_utf8_lossy(extensions.get(key).map_or(in_header, Vec::as_slice)).into_owned()
+    lossless::decode(extensions.get(key).map_or(in_header, Vec::as_slice))
 }
 
 fn entry(
@@ -172,7 +174,7 @@ fn entry(
         EntryType::Char => device().map(|(major, minor)| Kind::Character { major, minor })?,
         EntryType::Block => device().map(|(major, minor)| Kind::Block { major, minor })?,
         EntryType::Fifo => Kind::Fifo,
-        other => bail!("it has the tar type {other:?}, which no image can hold; repack the archive"),
+        other => fail!("it has the tar type {other:?}, which no image can hold", hint = "repack the archive"),
     };
     let xattrs =
         extensions.iter().filter_map(|(key, value)| Some((key.strip_prefix(XATTR_PREFIX)?.to_owned(), value.clone())));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Entry, File, Listing, Tree, path};
+use crate::support::error::fail;
 
 /// A name with this prefix removes the rest of the name from the layers below.
 pub const WHITEOUT: &str = ".wh.";
@@ -19,8 +20,9 @@ impl Tree {
             .map(|(path, entry)| (path.to_string(), Entry::clone(entry)))
             .collect();
         if let Some(path) = changes.keys().find(|path| path::name(path).starts_with(WHITEOUT)) {
-            anyhow::bail!(
-                "cannot store {path}: in an image, a name that starts with `{WHITEOUT}` deletes a file; rename it"
+            fail!(
+                "cannot store {path}: in an image, a name that starts with `{WHITEOUT}` deletes a file",
+                hint = "rename it"
             );
         }
         for gone in lower.entries.keys().filter(|path| !self.entries.contains_key(*path)) {

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufReader, Read};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use crate::support::error::fail;
 use crate::support::parallel::StreamSlot;
 
 /// The most that one compressed stream may expand to. A whole node image is about 1 GiB.
@@ -54,7 +55,7 @@ pub fn decompress<'a>(mut stream: impl Read + 'a, size: u64) -> Result<impl Read
             decoder.window_log_max(WINDOW_BITS)?;
             Box::new(decoder)
         }
-        Format::Bzip2 => bail!("it is compressed with bzip2; use gzip, xz or zstd"),
+        Format::Bzip2 => fail!("it is compressed with bzip2", hint = "use gzip, xz or zstd"),
     };
     let limit = size.saturating_mul(MOST_RATIO).clamp(ALWAYS_ALLOWED, EXPANSION_LIMIT);
     Ok(BufReader::with_capacity(1 << 17, Limited { inner, limit, passed: 0, _slot: slot }))

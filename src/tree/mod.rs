@@ -4,8 +4,6 @@ pub mod archive;
 mod changes;
 pub mod decompress;
 mod entry;
-#[cfg(test)]
-pub mod fuzz;
 pub mod path;
 pub mod tar_writer;
 
@@ -16,6 +14,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 pub use self::entry::{CONSTANT_TIME, Entry, File, Kind};
 use crate::store::Store;
+use crate::support::lossless;
 
 /// As many symbolic links as Linux follows in one lookup.
 const MOST_LINKS: usize = 40;
@@ -144,8 +143,9 @@ impl Tree {
             .transpose()
     }
 
+    /// [`Self::write_text`] restores the bytes of a file that is not UTF-8.
     pub fn read_text(&self, path: &str) -> Result<Option<String>> {
-        Ok(self.read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        Ok(self.read(path)?.map(|bytes| lossless::decode(&bytes)))
     }
 
     /// Adds an entry and its missing parents, replacing what is there. As with dpkg, a directory never replaces a
@@ -187,13 +187,18 @@ impl Tree {
         self.insert(path, Entry::file(file, mode))
     }
 
+    /// Writes text that may come from [`Self::read_text`], with mode 0644.
+    pub fn write_text(&mut self, path: &str, text: &str) -> Result<()> {
+        self.write(path, lossless::encode(text), 0o644)
+    }
+
     /// Empty if there is no such file.
     pub fn read_lines(&self, path: &str) -> Result<Vec<String>> {
         Ok(self.read_text(path)?.unwrap_or_default().lines().map(str::to_owned).collect())
     }
 
     pub fn write_lines(&mut self, path: &str, lines: &[String]) -> Result<()> {
-        self.write(path, lines.iter().flat_map(|line| [line, "\n"]).collect::<String>(), 0o644)
+        self.write_text(path, &lines.iter().flat_map(|line| [line, "\n"]).collect::<String>())
     }
 
     pub fn symlink(&mut self, path: &str, target: &str) -> Result<()> {

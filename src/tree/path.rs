@@ -33,6 +33,11 @@ pub fn name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// A path as a recipe names the member of an archive.
+pub fn relative(path: &str) -> &str {
+    path.trim_start_matches('/')
+}
+
 pub fn join(directory: &str, name: &str) -> String {
     format!("{}/{}", directory.trim_end_matches('/'), name.trim_start_matches('/'))
 }

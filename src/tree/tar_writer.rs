@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tar::{EntryType, Header};
 
 use super::archive::XATTR_PREFIX;
 use super::{Entry, Kind, Listing};
 use crate::store::Store;
+use crate::support::error::fail;
+use crate::support::lossless;
 
 const NAME_FIELD: usize = 100;
 
@@ -31,8 +33,8 @@ fn append(
     entry: &Entry,
     original: Option<&str>,
 ) -> Result<()> {
-    if name.contains(char::REPLACEMENT_CHARACTER) {
-        bail!("its name is not UTF-8; rename it");
+    if entry.xattrs.keys().any(|name| name.contains(lossless::is_reserved)) {
+        fail!("the name of one of its extended attributes is not UTF-8", hint = "remove the attribute");
     }
     let mut header = Header::new_ustar();
     let (kind, target, (major, minor)) = match (&entry.kind, original) {
@@ -45,12 +47,12 @@ fn append(
         (Kind::Fifo, _) => (EntryType::Fifo, "", (0, 0)),
     };
     let content = entry.as_file().filter(|_| original.is_none()).map(|file| file.blob);
-    let name = if entry.is_directory() { format!("{name}/") } else { name.to_owned() };
+    let name = lossless::encode(&if entry.is_directory() { format!("{name}/") } else { name.to_owned() });
+    let target = lossless::encode(target);
 
     let mut records: Vec<(String, &[u8])> = Vec::new();
     let fields = header.as_old_mut();
-    for (key, field, value) in
-        [("path", &mut fields.name, name.as_bytes()), ("linkpath", &mut fields.linkname, target.as_bytes())]
+    for (key, field, value) in [("path", &mut fields.name, &name[..]), ("linkpath", &mut fields.linkname, &target[..])]
     {
         field.iter_mut().zip(value).for_each(|(slot, byte)| *slot = *byte);
         if value.len() > NAME_FIELD {

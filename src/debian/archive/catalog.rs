@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result};
 
 use super::host::{HOST, HostMirror};
 use super::index::Index;
@@ -13,6 +13,7 @@ use crate::debian::relation::Relation;
 use crate::debian::version;
 use crate::net::redact;
 use crate::store::Fetcher;
+use crate::support::error::failure;
 use crate::support::platform::Platform;
 use crate::support::{parallel, text};
 
@@ -119,14 +120,13 @@ impl Catalog {
         let versions: BTreeSet<String> = self.named(&wanted.name).into_iter().map(|it| it.package.version).collect();
         let names = self.shelves.iter().flat_map(|shelf| shelf.index.names());
         let near = names.filter(|name| name.len().abs_diff(wanted.name.len()) <= 3 && *name != wanted.name);
-        let advice = if !versions.is_empty() {
-            format!("they have {}", text::list(versions))
-        } else if let Some(name) = text::closest(&wanted.name, near) {
-            format!("did you mean `{name}`?")
-        } else {
-            "check its name, or add its repository to `base.repositories`".to_owned()
+        let advice = match versions.is_empty() {
+            true => {
+                text::did_you_mean(&wanted.name, near, "check its name, or add its repository to `base.repositories`")
+            }
+            false => format!("they have {}", text::list(versions)),
         };
-        anyhow!("the repositories have no package `{wanted}` for {}; {advice}", self.platform)
+        failure!("the repositories have no package `{wanted}` for {}", self.platform, hint = "{advice}")
     }
 }
 

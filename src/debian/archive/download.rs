@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result};
 use jiff::Timestamp;
 
 use super::host::HOST;
@@ -12,6 +12,7 @@ use super::{Package, is_debian, join, release, snapshot};
 use crate::net::NotFound;
 use crate::store::{Fetcher, WrongChecksum};
 use crate::support::digest::Blob;
+use crate::support::error::{self, Annotate, fail};
 
 /// Whether each of the host's sources is Debian's, by its URL. A source is looked at only once it has failed to give a
 /// file, so that a locked build from a sound mirror reads no Release file.
@@ -60,14 +61,14 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
                 .reach(|| release::is_signed_by_debian(fetcher, &root, &source.suite)),
             _ => true,
         };
-        if is_mirror && error.is::<WrongChecksum>() {
+        if is_mirror && error::is::<WrongChecksum>(&error) {
             return Err(error);
         }
         has_mirror |= is_mirror;
-        failures.push(format!("{error:#}"));
+        failures.push(error);
     }
 
-    let mut advice = "If the repository has dropped it, run `nodesmith lock --update`".to_owned();
+    let mut advice = "if the repository has dropped it, run `nodesmith lock --update`".to_owned();
     if let Some(locked) = package.snapshot.as_deref().filter(|_| is_debian(archive)) {
         if !has_mirror {
             snapshot::announce(fetcher, archive);
@@ -76,25 +77,25 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
         let error = match from_snapshot(&snapshot::times_to_try(locked, now), |time| {
             get(&Root::fallback(&settings.mirrors, archive, time))
         }) {
-            Err(error) if !(settings.offline || error.is::<WrongChecksum>()) => error,
+            Err(error) if !(settings.offline || error::is::<WrongChecksum>(&error)) => error,
             result => return result,
         };
-        advice = match error.is::<NotFound>() {
+        advice = match error::is::<NotFound>(&error) {
             false => snapshot::mirror_advice(&settings.mirrors, archive),
             true if snapshot::is_recent(locked, now) => format!(
-                "The snapshot service may not have imported it yet; try again in some hours, or name a mirror that is \
+                "the snapshot service may not have imported it yet, so try again in some hours, or name a mirror that is \
                  up to date with --mirror {archive}=URL"
             ),
-            true => "The snapshot service lacks it on the days around that time too; pin a current version with \
+            true => "the snapshot service lacks it on the days around that time too, so pin a current version with \
                      `nodesmith lock --update packages`"
                 .to_owned(),
         };
-        failures.push(format!("{error:#}"));
+        failures.push(error);
     }
     if failures.is_empty() {
-        bail!("no mirror is known for {name}; name one with --mirror debian=URL");
+        fail!("no mirror is known for {name}", hint = "name one with --mirror debian=URL");
     }
-    bail!("{}\n{advice}", failures.join("\n  and: "))
+    Err(error::combined(&failures, Error::msg).hint(advice))
 }
 
 /// Goes on for as long as the service has no such file. If it never has, the error is the one for the first time.
@@ -102,7 +103,7 @@ fn from_snapshot(times: &[String], get: impl Fn(&str) -> Result<Blob>) -> Result
     let mut first = None;
     for time in times {
         match get(time) {
-            Err(error) if error.is::<NotFound>() => first = first.or(Some(error)),
+            Err(error) if error::is::<NotFound>(&error) => first = first.or(Some(error)),
             result => return result,
         }
     }

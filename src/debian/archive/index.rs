@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 
 use crate::debian::control::{self, Paragraph};
-use crate::store::Store;
+use crate::store::{Memo, Store};
 use crate::support::digest::Blob;
 use crate::tree::decompress::decompress;
 
@@ -38,7 +38,7 @@ pub struct Index {
 impl Index {
     pub fn load(store: &Store, packages: &Blob) -> Result<Self> {
         let condense = || store.read_with(packages, |stream| condense(store, decompress(stream, packages.size)?));
-        let blob = store.memo("debian-index1", packages, |blob| store.has(blob), condense)?;
+        let blob = store.memo(Memo::DebianIndex, packages, |blob| store.has(blob), condense)?;
         let mut text = String::with_capacity(usize::try_from(blob.size)?.min(LARGEST));
         store.reader(&blob)?.read_to_string(&mut text)?;
         Ok(Self::new(text))

@@ -2,8 +2,6 @@
 
 mod catalog;
 mod download;
-#[cfg(test)]
-mod fuzz;
 mod host;
 mod index;
 mod mirrors;
@@ -11,6 +9,7 @@ mod release;
 mod signature;
 mod snapshot;
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 pub use self::catalog::{Catalog, Offer};
@@ -85,17 +84,12 @@ pub struct Package {
 
 /// Appends a file's path to a URL, dropping the `./` of flat repositories.
 fn join(root: &str, path: &str) -> String {
-    let parts = crate::tree::path::components(path).map(percent_encode);
+    let parts = crate::tree::path::components(path).map(|part| utf8_percent_encode(part, ESCAPED).to_string());
     [root.trim_end_matches('/').to_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("/")
 }
 
-/// Encodes what apt encodes, and the two signs that would end a path. S3 takes a plain `+` for a space.
-fn percent_encode(name: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"+~%?#".contains(&byte);
-    name.bytes()
-        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02x}") })
-        .collect()
-}
+/// What apt encodes, and the two signs that would end a path. S3 takes a plain `+` for a space.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'+').add(b'~').add(b'%').add(b'?').add(b'#');
 
 #[cfg(test)]
 mod tests {
@@ -105,7 +99,7 @@ mod tests {
     fn a_files_name_is_encoded_and_the_root_is_not() {
         assert_eq!(
             join("http://a/b%20c/", "./g++_1%3a2~é #?.deb"),
-            "http://a/b%20c/g%2b%2b_1%253a2%7e%c3%a9%20%23%3f.deb"
+            "http://a/b%20c/g%2B%2B_1%253a2%7E%C3%A9%20%23%3F.deb"
         );
     }
 }

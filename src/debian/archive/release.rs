@@ -1,9 +1,6 @@
 //! A repository's signed Release file, which vouches for its indexes.
 
-#[cfg(test)]
-mod fuzz;
-
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow};
 use jiff::Timestamp;
 
 use super::host::HostMirror;
@@ -14,6 +11,7 @@ use crate::debian::control::Paragraph;
 use crate::net::{NotFound, redact};
 use crate::store::{Fetcher, WrongChecksum};
 use crate::support::digest::{Blob, Digest};
+use crate::support::error::{self, Annotate, fail};
 use crate::support::platform::Platform;
 use crate::tree::path;
 
@@ -41,14 +39,14 @@ impl Release {
                 Ok(signed) => signed,
                 Err(error) if fetcher.net.settings.offline => return Err(error),
                 Err(error) => {
-                    failures.push(format!("{:#}", advised(error, fetcher, &root, repository)));
+                    failures.push(advised(error, fetcher, &root, repository));
                     continue;
                 }
             };
             let refusal = format!("refusing the Release file in {}", redact(&directory));
             match signed.verify(&keyring, root.time()) {
                 Err(_) if matches!(root.kind, Kind::Host(_)) => {
-                    failures.push(format!(
+                    failures.push(anyhow!(
                         "{}, in this machine's apt sources, is not signed by Debian",
                         redact(&directory)
                     ));
@@ -62,7 +60,7 @@ impl Release {
                 }
             }
         }
-        bail!("{}", failures.join("\n  and: "))
+        Err(error::combined(&failures, Error::msg))
     }
 
     /// A good signature does not show that this is the suite asked for, or that it is current.
@@ -70,11 +68,11 @@ impl Release {
         let names = [self.fields.get("Codename"), self.fields.get("Suite")];
         // Vendors name their suites loosely, and their key signs for nobody else.
         if repository.key.is_none() && !repository.is_flat() && !names.contains(&repository.suite.as_str()) {
-            bail!("it is for the suite `{}`, not `{}`; check the mirror", names[0], repository.suite);
+            fail!("it is for the suite `{}`, not `{}`", names[0], repository.suite, hint = "check the mirror");
         }
         if let Some(end) = self.date("Valid-Until")?.filter(|end| *end < self.root.time()) {
             if !(repository.key.is_none() && self.root.may_be_stale(host)) {
-                bail!("it expired at {end}; use a mirror that is up to date, and check this machine's clock");
+                fail!("it expired at {end}", hint = "use a mirror that is up to date, and check this machine's clock");
             }
             fetcher.progress.warn(&format!(
                 "the index of {} expired at {end}, so it may lack security updates; using it, as this machine's apt would",
@@ -119,11 +117,11 @@ impl Release {
                 indexes.extend(index(&format!("{component}/binary-all/Packages"))?);
             }
             if indexes.len() == before {
-                bail!(
-                    "it has no component `{component}` for {platform} (components: {}; architectures: {}); \
-                     change `components` or `platforms`",
+                fail!(
+                    "it has no component `{component}` for {platform} (components: {}; architectures: {})",
                     self.fields.get("Components"),
-                    self.fields.get("Architectures")
+                    self.fields.get("Architectures"),
+                    hint = "change `components` or `platforms`"
                 );
             }
         }
@@ -155,16 +153,16 @@ impl Release {
 pub fn is_signed_by_debian(fetcher: &Fetcher, root: &Root, suite: &str) -> Option<bool> {
     match root.politely(|| Signed::fetch(fetcher, &join(&root.url, &format!("dists/{suite}")))) {
         Ok(signed) => Some(Keyring::debian().and_then(|keyring| signed.verify(&keyring, root.time())).is_ok()),
-        Err(error) => error.is::<NotFound>().then_some(false),
+        Err(error) => error::is::<NotFound>(&error).then_some(false),
     }
 }
 
 /// Ends an error with the way around the snapshot service, if that would not answer.
 fn advised(error: Error, fetcher: &Fetcher, root: &Root, repository: &Repository) -> Error {
-    if root.kind != Kind::Fallback || error.is::<NotFound>() || error.is::<WrongChecksum>() {
+    if root.kind != Kind::Fallback || error::is::<NotFound>(&error) || error::is::<WrongChecksum>(&error) {
         return error;
     }
-    anyhow!("{error:#}\n{}", snapshot::mirror_advice(&fetcher.net.settings.mirrors, &repository.url))
+    error.hint(snapshot::mirror_advice(&fetcher.net.settings.mirrors, &repository.url))
 }
 
 enum Signed {
@@ -180,11 +178,8 @@ impl Signed {
         }
         match get("Release")? {
             Some(document) => Ok(Self::Detached { document, signatures: get("Release.gpg")? }),
-            None => Err(NotFound(format!(
-                "{} has no InRelease file; check the suite's name and the URL",
-                redact(directory)
-            ))
-            .into()),
+            None => Err(Error::new(NotFound(format!("{} has no InRelease file", redact(directory))))
+                .hint("check the suite's name and the URL")),
         }
     }
 
@@ -192,7 +187,9 @@ impl Signed {
         match self {
             Self::Inline(document) => keyring.verify_inline(document, at),
             Self::Detached { document, signatures: Some(found) } => keyring.verify_detached(document, found, at),
-            Self::Detached { .. } => bail!("it has no signature; sign the repository, as InRelease or Release.gpg"),
+            Self::Detached { .. } => {
+                fail!("it has no signature", hint = "sign the repository, as InRelease or Release.gpg")
+            }
         }
     }
 }

@@ -1,12 +1,14 @@
 //! OpenPGP signatures. The `pgp` crate checks the mathematics; which keys and hashes count is decided here.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use pgp::composed::{CleartextSignedMessage, Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
 use pgp::packet::{Signature, SignatureType};
 use pgp::types::{KeyDetails, Tag};
 
+use crate::support::error::{Annotate, fail, failure};
+use crate::support::lossless;
 use crate::support::text;
 
 const DEBIAN_KEYS: &str = include_str!("../../../recipes/data/debian-keys.asc");
@@ -33,13 +35,16 @@ impl Keyring {
             anyhow::Ok(keys.into_iter().collect::<Result<Vec<_>, _>>()?)
         };
         let keys = read().ok().filter(|keys| !keys.is_empty());
-        keys.map(Self).context("its key is no OpenPGP public key; use the output of `gpg --export --armor`")
+        keys.map(Self).context("its key is no OpenPGP public key").hint("use the output of `gpg --export --armor`")
     }
 
     /// The signed part of an InRelease file, which is all that may be believed.
     pub fn verify_inline(&self, document: &[u8], at: Timestamp) -> Result<String> {
         let Ok((message, _)) = CleartextSignedMessage::from_armor(document) else {
-            bail!("it has no readable signature; check that the URL is a signed repository and not a login page");
+            fail!(
+                "it has no readable signature",
+                hint = "check that the URL is a signed repository and not a login page"
+            );
         };
         let text = message.signed_text();
         self.verify(message.signatures(), text.as_bytes(), at)?;
@@ -50,7 +55,7 @@ impl Keyring {
         let (signatures, _) = DetachedSignature::from_reader_many(signatures).context("its signature is unreadable")?;
         let signatures: Vec<Signature> = signatures.map_while(Result::ok).map(|found| found.signature).collect();
         self.verify(&signatures, document, at)?;
-        Ok(String::from_utf8_lossy(document).into_owned())
+        Ok(lossless::decode(document))
     }
 
     /// One good signature is enough, since Debian also signs with keys newer than any given keyring.
@@ -66,9 +71,10 @@ impl Keyring {
             }
         }
         Err(fault.unwrap_or_else(|| {
-            anyhow!(
-                "it has no signature by a trusted key (it names: {}); set the repository's `key` to the signer's",
-                text::list(signatures.iter().flat_map(issuers))
+            failure!(
+                "it has no signature by a trusted key (it names: {})",
+                text::list(signatures.iter().flat_map(issuers)),
+                hint = "set the repository's `key` to the signer's"
             )
         }))
     }
@@ -97,19 +103,19 @@ fn check(key: &SignedPublicKey, signature: &Signature, data: &[u8], now: i64) ->
     };
     let judge = || {
         if !matches || !matches!(signature.typ(), Some(SignatureType::Binary | SignatureType::Text)) {
-            bail!("its signature does not match its content; try another mirror");
+            fail!("its signature does not match its content", hint = "try another mirror");
         }
         if !is_strong(signature) {
-            bail!("its signature uses a weak hash, such as SHA-1; sign with SHA-256 or better");
+            fail!("its signature uses a weak hash, such as SHA-1", hint = "sign with SHA-256 or better");
         }
         let lifetime = signature.signature_expiration_time().and_then(|time| time.as_secs());
         if has_expired(signature.created().map_or(0, |time| time.as_secs()), lifetime, now) {
-            bail!("its signature has expired; try another mirror, and check this machine's clock");
+            fail!("its signature has expired", hint = "try another mirror, and check this machine's clock");
         }
         let standing = check_primary(key, subkey.is_none(), now)
             .and_then(|()| subkey.map_or(Ok(()), |subkey| check_subkey(key, subkey, now)));
         standing.map_err(|fault| {
-            anyhow!("its signature is by the key {}, which {fault}; get the current key", key.fingerprint())
+            failure!("its signature is by the key {}, which {fault}", key.fingerprint(), hint = "get the current key")
         })
     };
     Some(judge())

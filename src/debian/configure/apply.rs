@@ -39,7 +39,7 @@ pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effec
 }
 
 pub fn create(tree: &mut Tree, path: &str, content: &str) -> Result<()> {
-    if tree.entry(path).is_some() { Ok(()) } else { tree.write(path, content, 0o644) }
+    if tree.entry(path).is_some() { Ok(()) } else { tree.write_text(path, content) }
 }
 
 /// base-files ships /var/run as an empty directory, and turns it into a link.

@@ -37,7 +37,7 @@ pub fn write_common_stacks(tree: &mut Tree) -> Result<()> {
             slot if slot.starts_with('$') && slot.ends_with("_additional") => additional.clone(),
             _ => line.to_owned(),
         };
-        tree.write(&target, template.split_inclusive('\n').map(fill).collect::<String>(), 0o644)?;
+        tree.write_text(&target, &template.split_inclusive('\n').map(fill).collect::<String>())?;
         tree.write_lines(&format!("/var/lib/pam/{stack}"), &state)?;
     }
     database::add_lines(tree, "/var/lib/pam/seen", ["unix", "mkhomedir"].map(str::to_owned))

@@ -7,6 +7,7 @@ use crate::debian::control::Paragraph;
 use crate::debian::deb::Deb;
 use crate::net::redact;
 use crate::support::digest::Digest;
+use crate::support::lossless;
 use crate::tree::{Entry, File, Tree};
 
 const DIRECTORY: &str = "/etc/apt/sources.list.d";
@@ -56,7 +57,7 @@ fn name_of(content: &Digest) -> String {
 fn keyring(tree: &mut Tree, repository: &Repository) -> Result<String> {
     let Some(key) = repository.key else { return Ok(DEBIAN_KEYRING.to_owned()) };
     // apt goes by the extension.
-    let is_armored = String::from_utf8_lossy(&tree.store().read(&key)?).contains("-----BEGIN PGP");
+    let is_armored = lossless::decode(&tree.store().read(&key)?).contains("-----BEGIN PGP");
     let path = format!("/etc/apt/keyrings/{}.{}", name_of(&key.digest), if is_armored { "asc" } else { "gpg" });
     tree.insert(&path, Entry::file(File::data(key), 0o644))?;
     Ok(path)

@@ -24,17 +24,18 @@ fn essential() -> Vec<Package> {
             "root:*:0:0:root:/root:/bin/bash\nnobody:*:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
         )
         .file("usr/share/base-passwd/group.master", "root:*:0:\nshadow:*:42:\nnogroup:*:65534:\n");
+    let coreutils = "cat comm cp env head install ln mkdir mv readlink rm sleep sort stat touch tr uname";
     [
         base_files,
         base_passwd,
         package("bash").programs("usr/bin/bash").field("Pre-Depends", "libc6 (>= 1.0)"),
-        package("coreutils").programs("usr/bin/cat usr/bin/cp usr/bin/env usr/bin/mkdir usr/bin/rm usr/bin/sleep"),
+        package("coreutils").programs(&coreutils.split(' ').map(|name| format!("usr/bin/{name} ")).collect::<String>()),
         package("dash").programs("usr/bin/dash").link("usr/bin/sh", "dash"),
-        package("dpkg").programs("usr/bin/dpkg usr/bin/update-alternatives"),
+        package("dpkg").programs("usr/bin/dpkg usr/bin/dpkg-deb usr/bin/dpkg-query usr/bin/update-alternatives"),
         package("grep").programs("usr/bin/grep"),
         package("sed").programs("usr/bin/sed"),
         package("tar").programs("usr/bin/tar"),
-        package("util-linux").programs("usr/bin/findmnt"),
+        package("util-linux").programs("usr/bin/findmnt usr/bin/flock usr/bin/mountpoint"),
     ]
     .map(|package| package.field("Essential", "yes").field("Priority", "required"))
     .into()
@@ -54,13 +55,14 @@ fn defaults() -> Vec<Package> {
         iptables,
         package("apt").programs("usr/bin/apt-get").field("Priority", "required"),
         package("ca-certificates")
+            .field("Depends", "openssl")
             .file("usr/share/ca-certificates/mozilla/Public_Root.crt", include_str!("../data/public-root.pem")),
         package("conntrack").programs("usr/sbin/conntrack"),
         package("curl").programs("usr/bin/curl").field("Depends", "ca-certificates"),
         package("e2fsprogs").programs("usr/sbin/mke2fs"),
         package("ethtool").programs("usr/sbin/ethtool"),
         package("fuse-overlayfs").programs("usr/bin/fuse-overlayfs"),
-        package("iproute2").programs("usr/bin/ip"),
+        package("iproute2").programs("usr/bin/ip usr/bin/ss"),
         package("jq").programs("usr/bin/jq"),
         package("kmod").programs("usr/bin/kmod").link("usr/sbin/modprobe", "../bin/kmod"),
         package("libc6"),
@@ -69,6 +71,7 @@ fn defaults() -> Vec<Package> {
         package("nfs-common").programs("usr/sbin/mount.nfs"),
         package("nftables").programs("usr/sbin/nft"),
         package("open-iscsi").programs("usr/sbin/iscsiadm"),
+        package("openssl").programs("usr/bin/openssl"),
         package("pigz").programs("usr/bin/pigz"),
         package("procps").programs("usr/bin/pgrep usr/bin/pkill"),
         package("systemd")
