@@ -5,8 +5,9 @@ mod transport;
 
 use crate::support::debian::{KEY, Repository};
 use crate::support::project::{APT, Project, Running};
-use crate::support::server::{ALWAYS, Fault, Server};
+use crate::support::server::{ALWAYS, Fault};
 use crate::support::signing::Key;
+use crate::support::site::Site;
 use crate::support::{files_below, noise, sha256, sha512};
 
 const URL: &str = "https://files.test/payload";
@@ -156,7 +157,7 @@ fn a_login_page_is_never_taken_for_what_was_asked() {
 #[test]
 fn the_proxy_variables_are_honoured_and_stay_out_of_the_image() {
     let mut project = Project::base(r#"files = [{ path = "/file", source.url = "http://beyond.test/file" }]"#);
-    let proxy = Server::start();
+    let proxy = Site::start();
     proxy.put("http://beyond.test/file", "through the proxy");
     project.set_env("http_proxy", &format!("http://me:hunter2@{}", proxy.address));
     project.set_env("https_proxy", &proxy.url(""));

@@ -4,6 +4,7 @@
 
 mod build;
 mod cache;
+mod conformance;
 mod custom;
 mod doctor;
 mod documentation;

@@ -7,9 +7,8 @@ use std::sync::mpsc;
 use serde_json::Value;
 
 use crate::support::project::{Project, Running};
-use crate::support::registry::http::Reply;
-use crate::support::registry::proxy::{Cut, FaultProxy};
 use crate::support::registry::{Quirks, Registry};
+use crate::support::server::{ALWAYS, Fault, Reply};
 use crate::support::{files_below, upstream};
 
 const BOTH: &str = r#"platforms = ["linux/amd64", "linux/arm64"]"#;
@@ -238,27 +237,28 @@ fn never_publishes_a_damaged_cache_entry() {
 fn a_push_cut_at_any_request_leaves_the_old_tag_and_the_next_run_finishes_it() {
     let (mut project, registry) = (Project::base(""), Registry::start());
     project.set_env("NODESMITH_RETRIES", "0");
-    let proxy = FaultProxy::to(&registry);
-    let publish = format!("publish oci:out --to {}/node --moving-tag latest --release release.json", proxy.host());
+    let publish = format!("publish oci:out --to {}/node --moving-tag latest --release release.json", registry.host());
     let old = project.build("").digest;
     project.run(&publish).ok();
     let (before, old_release) = (registry.snapshot(), project.read("release.json"));
     project.base_recipe(CHANGE);
     let new = project.build("").digest;
-    proxy.mend();
+    registry.clear_log();
     project.run(&publish).ok();
-    let (requests, new_release) = (proxy.mend(), project.read("release.json"));
+    let (requests, new_release) = (registry.take_requests().len(), project.read("release.json"));
     assert!(old != new && requests > 15, "{requests} requests");
 
     for at in 0..requests {
-        for cut in [Cut::BeforeRequest, Cut::MidRequest, Cut::BeforeReply] {
+        for cut in [Fault::LostRequest, Fault::HalfRequest, Fault::LostReply] {
             registry.restore(&before);
             project.write("release.json", &old_release);
-            proxy.cut_at(at, cut);
+            registry.fault("", Fault::Spared, at);
+            registry.fault("", cut, 1);
+            registry.fault("", Fault::LostRequest, ALWAYS);
             assert_eq!(project.run(&publish).fails(1, &[]).stdout, "");
-            proxy.mend();
+            registry.clear_faults();
             // The very last request is the tag's. Once that has arrived, the push is complete.
-            let complete = at == requests - 1 && cut == Cut::BeforeReply;
+            let complete = at == requests - 1 && cut == Fault::LostReply;
             assert_eq!(&registry.tags("node")["latest"], if complete { &new } else { &old }, "{cut:?} at {at}");
             registry.assert_whole("node", "latest");
             assert_eq!(project.read("release.json"), old_release);

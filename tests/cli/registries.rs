@@ -8,9 +8,9 @@ use serde_json::json;
 
 use crate::support::project::{Project, Run};
 use crate::support::registry::auth::{Auth, IDENTITY_TOKEN, PASSWORD, USER, encoded_login};
-use crate::support::registry::http::{Listener, Reply, Request};
 use crate::support::registry::storage::Chunks;
 use crate::support::registry::{Quirks, Registry};
+use crate::support::server::{Fault, Reply, Request, Server};
 use crate::support::{files_below, noise};
 
 const BEARER: Auth = Auth::Bearer { uses: usize::MAX, expired: 401 };
@@ -209,17 +209,13 @@ fn mounts_with_the_source_in_scope_and_uploads_when_refused() {
 fn credentials_follow_a_redirect_within_the_registry_only() {
     let (project, registry) = (Project::base(""), with_auth(Auth::Basic));
     log_in(&project, &registry);
-    let seen = Arc::new(Mutex::new(Vec::new()));
-    let (log, body) = (Arc::clone(&seen), Arc::new(Mutex::new(Vec::new())));
+    let body = Arc::new(Mutex::new(Vec::new()));
     let stored = Arc::clone(&body);
     // Like a CDN, it redirects once more within itself.
-    let storage = Listener::requests(move |request| {
-        log.lock().unwrap().push(request.header("authorization").map(str::to_owned));
-        match request.path().strip_prefix("/first/") {
-            Some(at) => Reply::new(302).header("location", format!("/{at}")),
-            None => {
-                Reply::new(200).body(Vec::clone(&stored.lock().unwrap()[request.path()[1..].parse::<usize>().unwrap()]))
-            }
+    let storage = Server::http(move |request| match request.path().strip_prefix("/first/") {
+        Some(at) => Reply::new(302).header("location", format!("/{at}")),
+        None => {
+            Reply::new(200).body(Vec::clone(&stored.lock().unwrap()[request.path()[1..].parse::<usize>().unwrap()]))
         }
     });
     let address = storage.address;
@@ -237,8 +233,8 @@ fn credentials_follow_a_redirect_within_the_registry_only() {
             .header("location", format!("http://{address}/first/{}?signature=opaque-secret", bodies.len() - 1))
     });
     round_trip(&project, &registry);
-    let seen = seen.lock().unwrap();
-    assert!(!seen.is_empty() && seen.iter().all(Option::is_none), "{seen:?}");
+    let seen = storage.requests("");
+    assert!(!seen.is_empty() && seen.iter().all(|request| request.header("authorization").is_none()), "{seen:?}");
 }
 
 #[test]
@@ -321,18 +317,15 @@ fn resumes_a_cut_download_with_or_without_ranges() {
     for honours_range in [true, false] {
         let registry = Registry::start();
         let mut cut = std::collections::BTreeSet::new();
-        let ranges = Arc::new(Mutex::new(0));
-        let counter = Arc::clone(&ranges);
         registry.intercept(move |request, next| {
             let mut request = request.clone();
-            *counter.lock().unwrap() += usize::from(request.headers.contains_key("range"));
             request.headers.retain(|name, _| honours_range || name != "range");
             let reply = next(&request);
             let first = request.method == "GET" && reply.status == 200 && cut.insert(request.target.clone());
             if first { reply.cut_short() } else { reply }
         });
         round_trip(&project, &registry);
-        assert!(*ranges.lock().unwrap() > 0);
+        assert!(registry.requests("").iter().any(|request| request.header("range").is_some()));
     }
 }
 
@@ -376,7 +369,7 @@ fn goes_on_in_chunks_where_a_long_request_dies() {
                 _ if request.body.len() > 4 << 20 => refusal.clone(),
                 // One chunk is lost on the way there, and the reply to another on the way back.
                 (true, 1) => Reply::hang_up(),
-                (true, 3) => Reply { status: 0, ..next(request) },
+                (true, 3) => Fault::LostReply.answer(request, next),
                 _ => next(request),
             }
         });

@@ -1,5 +1,3 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +9,7 @@ use pgp::ser::Serialize;
 use pgp::types::{KeyDetails, Password, Tag, Timestamp};
 use rand::SeedableRng;
 
+use super::server::{Reply, Server};
 use super::{Draft, assert_fails, strings, text};
 use crate::debian::archive::host_mirrors;
 use crate::debian::{Catalog, Deb, Repository, configure, open};
@@ -122,8 +121,8 @@ impl Flat {
     /// Serves `signed` beside the package and its index, and fetches the package.
     fn fetch(&self, trusted: &Key, signed: &[(&str, &[u8])]) -> Result<(Repository, Deb)> {
         let files = signed.iter().copied().chain([("p.deb", &self.deb[..]), ("Packages", self.packages.as_bytes())]);
-        let server = serve(files.map(|(name, content)| (format!("GET /{name} "), content.to_vec())).collect());
-        let fetcher = self.fetcher(&format!("apt.example={server}"))?;
+        let server = serve(files);
+        let fetcher = self.fetcher(&format!("apt.example=http://{}", server.address))?;
         let key = Some(self.store.put(&trusted.0.to_public_key().to_bytes()?)?);
         let repository = Repository {
             url: "https://me:secret@apt.example".into(),
@@ -137,21 +136,13 @@ impl Flat {
     }
 }
 
-/// Answers the requests that start with the given text, and all others with 404.
-fn serve(files: Vec<(String, Vec<u8>)>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let request: String =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-            let found = files.iter().find(|(start, _)| request.starts_with(start));
-            let (status, body) = found.map_or((404, &[][..]), |(_, body)| (200, body));
-            let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
-            stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
-        }
-    });
-    url
+/// Of two files with one name, the first is served.
+fn serve<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Server {
+    let files: Vec<_> = files.into_iter().map(|(name, content)| (format!("/{name}"), content.to_vec())).collect();
+    Server::http(move |request| {
+        let found = files.iter().find(|(path, _)| *path == request.target);
+        found.map_or(Reply::new(404), |(_, content)| Reply::new(200).body(&content[..]))
+    })
 }
 
 #[test]
@@ -214,19 +205,20 @@ fn a_bad_expired_or_missing_signature_is_refused() {
 #[test]
 fn a_source_of_the_host_counts_only_with_the_archives_signature() {
     let (flat, archive_key, vendor_key) = (Flat::new(), Key::new(1), Key::new(2));
-    let signed_by = |key: &Key| {
-        let release = ("GET /debian/InRelease ".to_owned(), key.inline(&flat.release, vec![]));
-        let index = ("GET /debian/Packages ".to_owned(), flat.packages.clone().into_bytes());
-        format!("deb {}/debian stable main\n", serve(vec![release, index]))
-    };
+    let [debians, vendors] = [&archive_key, &vendor_key].map(|key| {
+        let release = key.inline(&flat.release, vec![]);
+        serve([("debian/InRelease", &release[..]), ("debian/Packages", flat.packages.as_bytes())])
+    });
+    let source = |server: &Server| format!("deb http://{}/debian stable main\n", server.address);
+    let snapshots = serve([]);
     let key = Some(flat.store.put(&archive_key.0.to_public_key().to_bytes().unwrap()).unwrap());
     let archive = [Repository { url: "debian".into(), suite: "./".into(), components: strings(""), key }];
-    let fetcher = flat.fetcher(&format!("snapshot.debian.org={}", serve(vec![]))).unwrap();
+    let fetcher = flat.fetcher(&format!("snapshot.debian.org=http://{}", snapshots.address)).unwrap();
     let load = |sources: String| {
         let apt = tempfile::tempdir().unwrap();
         fs_err::write(apt.path().join("sources.list"), sources).unwrap();
         Catalog::load_on(&host_mirrors(apt.path()), &fetcher, &archive, "amd64".parse()?)?.find("p")
     };
-    assert_fails(load(signed_by(&vendor_key)), "is not signed by Debian");
-    assert_eq!(load(signed_by(&vendor_key) + &signed_by(&archive_key)).unwrap().version, "1");
+    assert_fails(load(source(&vendors)), "is not signed by Debian");
+    assert_eq!(load(source(&vendors) + &source(&debians)).unwrap().version, "1");
 }

@@ -7,8 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::support::debian::{KEY, Package, Repository};
 use crate::support::project::{APT, Project, Run, Running, TEST_DEBIAN};
-use crate::support::registry::http::{Listener, Reply};
-use crate::support::server::{ALWAYS, Fault, percent_decoded};
+use crate::support::server::{ALWAYS, Fault, Reply, Server, percent_decoded};
 
 const LOCKED: &str = "20231115T221320Z";
 const NOTICE: &str = "packages come from snapshot.debian.org";
@@ -39,9 +38,9 @@ fn locked_at(time: &str) -> Project {
 
 /// The service's front page: a time without an import gets the last one before it. Each import is given with whether
 /// it has jq.
-fn serve_imports(project: &mut Project, imports: &'static [(&str, bool)]) -> Listener {
+fn serve_imports(project: &mut Project, imports: &'static [(&str, bool)]) -> Server {
     let files = Repository::standard().files(&KEY);
-    let service = Listener::requests(move |request| {
+    let service = Server::http(move |request| {
         let (time, path) = request.path().strip_prefix("/archive/debian/").unwrap().split_once('/').unwrap();
         let import = imports.iter().rfind(|(imported, _)| *imported <= time);
         let file = import.filter(|(_, has_jq)| *has_jq || !path.contains("/jq_")).and_then(|_| files.get(path));
@@ -187,7 +186,7 @@ fn a_locked_build_takes_files_from_the_hosts_mirror_and_reads_no_release_file() 
 fn a_repository_on_s3_serves_names_with_a_plus() {
     let package = Package::new("libstdc++6", "1.0~rc1+deb13u1").file("opt/plus", "found");
     let files = Repository::standard().with(package).files(&KEY);
-    let bucket = Listener::requests(move |request| {
+    let bucket = Server::http(move |request| {
         let key = percent_decoded(&request.path()[1..].replace('+', " "));
         files.get(&key).map_or(Reply::new(403), |file| Reply::new(200).body(&file[..]))
     });

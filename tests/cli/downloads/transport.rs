@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::support::project::Project;
-use crate::support::registry::http::{Listener, Reply, Request};
-use crate::support::registry::tls::{self, CERTIFICATE};
+use crate::support::server::{CERTIFICATE, Listener, Reply, Request, Server};
 
 fn fetching(url: &str) -> Project {
     Project::base(&format!("files = [{{ path = '/file', source.url = '{url}' }}]"))
@@ -19,7 +18,7 @@ fn content(_: &Request) -> Reply {
 
 #[test]
 fn a_private_ca_is_trusted_only_once_it_is_named() {
-    let server = tls::listen(content);
+    let server = Server::https(content);
     let mut project = fetching(&format!("https://{}/file", server.address));
     project.run("lock").fails(1, &["--ca-file"]);
     project.write("ca.pem", std::fs::read(CERTIFICATE).unwrap());
@@ -33,14 +32,14 @@ fn a_private_ca_is_trusted_only_once_it_is_named() {
 #[test]
 fn a_redirect_may_enter_https_but_not_leave_it() {
     let redirect = |to: String| move |_: &Request| Reply::new(302).header("location", &to);
-    let secure = tls::listen(content);
-    let upgrade = Listener::requests(redirect(format!("https://{}/file", secure.address)));
+    let secure = Server::https(content);
+    let upgrade = Server::http(redirect(format!("https://{}/file", secure.address)));
     let mut project = fetching(&format!("http://{}/file", upgrade.address));
     project.set_env("NODESMITH_CA_FILE", CERTIFICATE);
     assert_eq!(project.build("").amd64().text("/file"), "content");
 
     project.server.put("/plain", "content");
-    let downgrade = tls::listen(redirect(project.server.url("/plain")));
+    let downgrade = Server::https(redirect(project.server.url("/plain")));
     project.base_recipe(&format!("files = [{{ path = '/file', source.url = 'https://{}/' }}]", downgrade.address));
     project.run("lock").fails(1, &["/plain, which is not HTTPS"]);
     assert!(project.server.requests("/plain").is_empty());
@@ -56,7 +55,7 @@ fn socks5(server: SocketAddr, log: Arc<Mutex<Vec<String>>>) -> Listener {
         take(stream, take(stream, 1)?[0])
     }
     let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-    Listener::connections(move |mut client| {
+    Listener::start(move |mut client| {
         assert_eq!(take(&client, 1)?, [5]);
         let mut login = String::new();
         if counted(&client)?.contains(&2) {
@@ -85,7 +84,7 @@ fn socks5(server: SocketAddr, log: Arc<Mutex<Vec<String>>>) -> Listener {
 
 #[test]
 fn a_socks5_proxy_carries_http_and_https() {
-    let (plain, secure) = (Listener::requests(content), tls::listen(content));
+    let (plain, secure) = (Server::http(content), Server::https(content));
     // 0.0.0.0 is not taken for loopback, and needs no name server.
     for (scheme, server, proxy_scheme, login, host) in [
         ("http", &plain, "socks5", "", "0.0.0.0"),

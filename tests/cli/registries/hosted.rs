@@ -1,12 +1,10 @@
 //! Hosted registries, each as a bug report or its own documentation shows it.
 
-use std::sync::{Arc, Mutex};
-
 use super::{BEARER, count, log_in, round_trip, try_publish, with_auth};
 use crate::support::project::Project;
 use crate::support::registry::auth::{Auth, encoded_login};
-use crate::support::registry::http::{Listener, Reply, Request};
-use crate::support::registry::{Quirks, Registry, tls};
+use crate::support::registry::{Quirks, Registry};
+use crate::support::server::{CERTIFICATE, Reply, Request, Server};
 
 const CHANGE: &str = r#"files = [{ path = "/etc/motd", content = "new" }]"#;
 
@@ -19,7 +17,7 @@ fn sboms(registry: &Registry) -> usize {
 #[test]
 fn ghcrs_rationed_referrers_hold_no_tag_back() {
     let (project, registry, other) = (Project::base(""), Registry::start(), Registry::start());
-    let website = Listener::requests(|_| Reply::new(429));
+    let website = Server::http(|_| Reply::new(429));
     let location = format!("http://{}/-/v2/packages/container/package/node%2Freferrers%2Fsha256", website.address);
     registry.intercept(move |request, next| match request.is("GET", "/referrers/") {
         true => Reply::new(303).header("location", &location),
@@ -34,7 +32,7 @@ fn ghcrs_rationed_referrers_hold_no_tag_back() {
     assert!(project.read("release.json").contains(&reference));
     assert_eq!((sboms(&registry), sboms(&other)), (0, 1));
 
-    registry.intercept(|request, next| next(request));
+    registry.clear_faults();
     project.run(&publish).ok();
     assert_eq!(sboms(&registry), 1);
 }
@@ -131,17 +129,11 @@ fn a_host_behind_a_redirect_gives_an_anonymous_token_and_sees_no_login() {
             Reply::new(307).header("location", format!("http://{host}{}", request.target.replace("/alias/", "/node/")))
         }
     });
-    let seen = Arc::new(Mutex::new(String::new()));
-    let log = Arc::clone(&seen);
-    back.intercept(move |request, next| {
-        log.lock().unwrap().push_str(&String::from_utf8_lossy(&request.to_bytes()));
-        next(request)
-    });
     back.take_requests();
     let run = project.run(&format!("--cache-dir pulled --json inspect {}", front.name("alias:v1")));
     assert_eq!(run.ok().json()["digest"], back.tags("node")["v1"]);
+    assert!(!format!("{:?}", back.requests("")).contains(&encoded_login()));
     assert_eq!(count(&back.take_requests(), "GET /token"), 1);
-    assert!(!seen.lock().unwrap().contains(&encoded_login()));
 
     back.intercept(|request, next| if request.is("GET", "/token") { Reply::new(401) } else { next(request) });
     project
@@ -170,7 +162,7 @@ fn docker_hubs_pull_limit_is_named_and_not_retried() {
 #[test]
 fn an_upload_never_leaves_https() {
     let (mut project, plain) = (Project::base(""), Registry::start());
-    project.set_env("NODESMITH_CA_FILE", tls::CERTIFICATE);
+    project.set_env("NODESMITH_CA_FILE", CERTIFICATE);
     let sending_uploads_to = |host: Option<String>| {
         let registry = Registry::with(Quirks { tls: true, ..Quirks::default() });
         let host = host.unwrap_or(registry.host());

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::archive::{MTIME, Tar, gzip};
-use super::server::Server;
 use super::signing::Key;
+use super::site::Site;
 use super::{ARCHITECTURES, elf, packages, sha256};
 
 /// Signs every repository, unless a test says otherwise.
@@ -143,7 +143,7 @@ impl Repository {
     }
 
     /// Serves it at `url`. Packages that were served there before stay in the pool.
-    pub fn publish(&self, server: &Server, url: &str) {
+    pub fn publish(&self, server: &Site, url: &str) {
         for (path, bytes) in self.files(&KEY) {
             server.put(&format!("{url}/{path}"), bytes);
         }

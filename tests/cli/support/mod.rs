@@ -10,6 +10,7 @@ pub mod reader;
 pub mod registry;
 pub mod server;
 pub mod signing;
+pub mod site;
 pub mod upstream;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::archive::{Tar, gzip};
-use super::server::Server;
+use super::site::Site;
 use super::{ARCHITECTURES, digest, elf, sha256};
 
 const UNKNOWN: &str = "unknown";
@@ -119,13 +119,13 @@ impl PodImage {
 }
 
 /// Serves a one-program image for both architectures under a full name, and returns the digest of its index.
-pub fn publish_program(server: &Server, name: &str, path: &str) -> String {
+pub fn publish_program(server: &Site, name: &str, path: &str) -> String {
     publish(server, name, &ARCHITECTURES.map(|arch| PodImage::of_program(arch, path, name)), Family::Docker, gzip)
 }
 
 /// Serves an index for pulling, at the place where a project's mirrors look for `name`. Returns its digest.
 pub fn publish(
-    server: &Server,
+    server: &Site,
     name: &str,
     variants: &[PodImage],
     family: Family,

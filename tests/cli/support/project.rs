@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::debian::{KEY, Repository};
 use super::reader::Index;
-use super::server::{Server, Site};
+use super::site::{Pages, Site};
 use super::{assert_contains, files_below, upstream, wait_until};
 
 pub const APT: &str = "https://apt.test/debian";
@@ -51,8 +51,8 @@ network.manifest = "routes"
 storage.manifest = "none"
 "#;
 
-static SITE: LazyLock<Site> = LazyLock::new(|| {
-    let server = Server::start();
+static PAGES: LazyLock<Pages> = LazyLock::new(|| {
+    let server = Site::start();
     Repository::standard().publish(&server, APT);
     upstream::containerd(&server, "2.2.7");
     upstream::runc(&server, "1.3.6");
@@ -60,13 +60,13 @@ static SITE: LazyLock<Site> = LazyLock::new(|| {
     upstream::crictl(&server, "1.35.0");
     upstream::kubernetes(&server, "v1.35.4");
     upstream::kubeadm_images(&server, "3.6.6-0", "v1.13.1", "3.10.1");
-    server.site()
+    server.pages()
 });
 
 /// A directory with the recipes `base.toml` and `node.toml`, a cache and a home of its own, and a server with all
 /// that those recipes need. The server is also the proxy, so a request for any other host ends there.
 pub struct Project {
-    pub server: Server,
+    pub server: Site,
     root: TempDir,
     mirrors: Vec<String>,
     environment: Vec<(String, String)>,
@@ -74,7 +74,7 @@ pub struct Project {
 
 impl Project {
     pub fn new() -> Self {
-        let server = Server::serving(SITE.clone());
+        let server = Site::serving(PAGES.clone());
         let mirrors = MIRRORED.map(|host| format!("{host}=http://{}/{host}", server.address)).into();
         let project = Self { server, root: tempfile::tempdir().unwrap(), mirrors, environment: Vec::new() };
         for directory in ["home", "tmp"] {
@@ -192,7 +192,7 @@ impl Project {
     /// Runs the program to its end, and checks that it asked for no host without a mirror.
     #[track_caller]
     pub fn run(&self, arguments: &str) -> Run {
-        let strays = || self.server.requests("").into_iter().filter(|request| request.proxied).collect::<Vec<_>>();
+        let strays = || self.server.requests("").into_iter().filter(|request| request.is_proxied()).collect::<Vec<_>>();
         let before = strays().len();
         let run = Running::start(&mut self.command(arguments)).finish();
         assert!(strays().len() == before, "`{arguments}` went past the mirrors: {:#?}\n{}", strays(), run.stderr);

@@ -1,10 +1,14 @@
-//! Reads an image as a runtime would, and fails on anything that one could object to.
+//! Reads an image as a runtime would, and fails on anything that one could object to. Every document
+//! must also parse as the type that `oci-spec` has for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::io::Read;
 use std::path::Path;
 
+use oci_spec::distribution::Reference;
+use oci_spec::image::{ImageConfiguration, ImageIndex, ImageManifest, OciLayout};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tar::EntryType;
 
@@ -60,15 +64,14 @@ impl Index {
     }
 
     fn from_files(files: &BTreeMap<String, Vec<u8>>) -> Self {
-        assert_eq!(parse(&files["oci-layout"])["imageLayoutVersion"], "1.0.0");
-        let top = parse(&files["index.json"]);
+        let top = layout_index(&files["oci-layout"], &files["index.json"]);
         let [root] = list(&top["manifests"]) else { panic!("index.json should have one entry: {top}") };
         let blobs = |digest: &str| files.get(&format!("blobs/{}", digest.replace(':', "/"))).cloned();
         Self::read(&fetch(root, &blobs), &blobs)
     }
 
     pub fn read(index: &[u8], blobs: Blobs) -> Self {
-        let document = parse(index);
+        let document = parse::<ImageIndex>(index);
         assert_eq!(document["schemaVersion"], 2);
         let images = list(&document["manifests"]).iter().map(|entry| Image::read(entry, blobs)).collect();
         Self { digest: digest(index), document, images }
@@ -111,9 +114,9 @@ impl Index {
 
 impl Image {
     fn read(descriptor: &Value, blobs: Blobs) -> Self {
-        let manifest = parse(&fetch(descriptor, blobs));
+        let manifest = parse::<ImageManifest>(&fetch(descriptor, blobs));
         assert_eq!(manifest["mediaType"], descriptor["mediaType"]);
-        let config = parse(&fetch(&manifest["config"], blobs));
+        let config = parse::<ImageConfiguration>(&fetch(&manifest["config"], blobs));
         for key in descriptor.get("platform").map_or(&[][..], |_| &["os", "architecture"]) {
             assert_eq!(config[key], descriptor["platform"][key], "the config and the index disagree");
         }
@@ -206,13 +209,17 @@ impl Image {
                 self.find(&format!("{directory}/blobs/{}", digest.replace(':', "/"))).map(|blob| blob.content.clone())
             };
             let mut names = BTreeSet::new();
-            for root in list(&parse(&self.entry(&format!("{directory}/index.json")).content)["manifests"]) {
-                let document = parse(&fetch(root, &blobs));
+            let [marker, index] = ["oci-layout", "index.json"].map(|name| self.entry(&format!("{directory}/{name}")));
+            for root in list(&layout_index(&marker.content, &index.content)["manifests"]) {
+                let is_index = ["index", "list"].iter().any(|word| text(&root["mediaType"]).contains(word));
+                let index = is_index.then(|| parse::<ImageIndex>(&fetch(root, &blobs)));
                 let ours = |entry: &&Value| entry["platform"]["architecture"] == self.arch;
-                let entry = document["manifests"].as_array().map_or(root, |all| all.iter().find(ours).unwrap());
+                let entry = index.as_ref().map_or(root, |index| list(&index["manifests"]).iter().find(ours).unwrap());
                 let (name, image) = (text(&root["annotations"]["io.containerd.image.name"]), Self::read(entry, &blobs));
                 assert_eq!(image.arch, self.arch, "{name} is for another architecture");
-                assert!(name.split_once('@').is_none_or(|(_, digest)| root["digest"] == digest), "{name} is {root}");
+                let reference: Reference = name.parse().unwrap();
+                assert_eq!(reference.whole(), name, "containerd finds an image only by its full name");
+                assert!(reference.digest().is_none_or(|digest| root["digest"] == digest), "{name} is {root}");
                 names.insert(name.clone());
                 found.insert(name, (directory.clone(), image));
             }
@@ -297,8 +304,18 @@ fn fetch(descriptor: &Value, blobs: Blobs) -> Vec<u8> {
     blob
 }
 
-fn parse(bytes: &[u8]) -> Value {
-    serde_json::from_slice(bytes).unwrap()
+fn layout_index(marker: &[u8], index: &[u8]) -> Value {
+    assert_eq!(parse::<OciLayout>(marker)["imageLayoutVersion"], "1.0.0");
+    parse::<ImageIndex>(index)
+}
+
+/// A document as it was written, which must also be a valid `T`.
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Value {
+    let document = serde_json::from_slice(bytes).unwrap();
+    if let Err(error) = serde_json::from_slice::<T>(bytes) {
+        panic!("not a valid {} ({error}): {document}", std::any::type_name::<T>());
+    }
+    document
 }
 
 fn list(value: &Value) -> &[Value] {

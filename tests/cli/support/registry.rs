@@ -1,22 +1,20 @@
 //! A registry on a loopback port, in this process. It shares no code with the program.
 
 pub mod auth;
-pub mod http;
-pub mod proxy;
 pub mod storage;
-pub mod tls;
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
 
 use self::auth::{Auth, Tokens};
-use self::http::{Listener, Reply, Request};
 use self::storage::{Chunks, Storage};
 use super::digest as digest_of;
+use super::server::{Reply, Request, Server};
 
-/// Ways in which real registries differ. [`Registry::intercept`] does the rest.
+/// Ways in which real registries differ. [`Server::intercept`] does the rest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quirks {
     pub auth: Auth,
@@ -24,25 +22,28 @@ pub struct Quirks {
     /// A tag takes one PUT, even of the same bytes.
     pub immutable_tags: bool,
     pub referrers_api: bool,
-    /// Speaks HTTPS, with [`tls::CERTIFICATE`].
+    /// Speaks HTTPS, with [`super::server::CERTIFICATE`].
     pub tls: bool,
 }
-
-/// Answers a request, with or without the registry's help.
-type Interceptor = Box<dyn FnMut(&Request, &mut dyn FnMut(&Request) -> Reply) -> Reply + Send>;
 
 #[derive(Default)]
 struct State {
     quirks: Quirks,
     storage: Storage,
     tokens: Tokens,
-    log: Vec<String>,
-    interceptor: Option<Interceptor>,
 }
 
 pub struct Registry {
-    listener: Listener,
+    server: Server,
     state: Arc<Mutex<State>>,
+}
+
+impl Deref for Registry {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
 }
 
 impl Registry {
@@ -53,13 +54,13 @@ impl Registry {
     pub fn with(quirks: Quirks) -> Self {
         let state = Arc::new(Mutex::new(State { quirks, ..State::default() }));
         let shared = Arc::clone(&state);
-        let answer = move |request: &Request| shared.lock().unwrap().receive(request);
-        Self { listener: if quirks.tls { tls::listen(answer) } else { Listener::requests(answer) }, state }
+        let answer = move |request: &Request| shared.lock().unwrap().answer(request);
+        Self { server: if quirks.tls { Server::https(answer) } else { Server::http(answer) }, state }
     }
 
     /// `127.0.0.1:PORT`. To serve under another name, pass `--mirror NAME=http://HOST`.
     pub fn host(&self) -> String {
-        self.listener.address.to_string()
+        self.address.to_string()
     }
 
     /// `HOST/rest`.
@@ -69,16 +70,6 @@ impl Registry {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
-    }
-
-    /// From now on `answer` gets every request, and a function that gives the registry's own reply to one.
-    pub fn intercept(&self, answer: impl FnMut(&Request, &mut dyn FnMut(&Request) -> Reply) -> Reply + Send + 'static) {
-        self.state().interceptor = Some(Box::new(answer));
-    }
-
-    /// `METHOD /path?query` of each request since the last call.
-    pub fn take_requests(&self) -> Vec<String> {
-        std::mem::take(&mut self.state().log)
     }
 
     pub fn snapshot(&self) -> Storage {
@@ -140,14 +131,6 @@ impl Registry {
 }
 
 impl State {
-    fn receive(&mut self, request: &Request) -> Reply {
-        self.log.push(format!("{} {}", request.method, request.target));
-        let Some(mut interceptor) = self.interceptor.take() else { return self.answer(request) };
-        let reply = interceptor(request, &mut |request| self.answer(request));
-        self.interceptor = Some(interceptor);
-        reply
-    }
-
     fn answer(&mut self, request: &Request) -> Reply {
         if request.path() == "/token" {
             return self.tokens.grant(request);

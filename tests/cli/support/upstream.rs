@@ -5,7 +5,7 @@ pub mod addons;
 use super::archive::Tar;
 use super::debian::KEY;
 use super::pod_image::{self, PodImage, SaveFormat};
-use super::server::Server;
+use super::site::Site;
 use super::{ARCHITECTURES, elf, sha256, sha512};
 
 pub const NODE_PROGRAMS: [&str; 3] = ["kubeadm", "kubectl", "kubelet"];
@@ -43,11 +43,11 @@ pub fn server_tarball(arch: &str, version: &str) -> Vec<u8> {
 }
 
 /// Serves a release, or a CI build if the version has a `+`. `version` starts with `v`; the others' do not.
-pub fn kubernetes(server: &Server, version: &str) {
+pub fn kubernetes(server: &Site, version: &str) {
     kubernetes_for(server, version, &ARCHITECTURES);
 }
 
-pub fn kubernetes_for(server: &Server, version: &str, architectures: &[&str]) {
+pub fn kubernetes_for(server: &Site, version: &str, architectures: &[&str]) {
     let directories: &[&str] = if version.contains('+') { &["ci/"] } else { &["", "release/"] };
     for arch in architectures {
         let tarball = server_tarball(arch, version);
@@ -60,14 +60,14 @@ pub fn kubernetes_for(server: &Server, version: &str, architectures: &[&str]) {
     }
 }
 
-pub fn kubeadm_images(server: &Server, etcd: &str, coredns: &str, pause: &str) {
+pub fn kubeadm_images(server: &Site, etcd: &str, coredns: &str, pause: &str) {
     pod_image::publish_program(server, &format!("registry.k8s.io/etcd:{etcd}"), "/usr/local/bin/etcd");
     pod_image::publish_program(server, &format!("registry.k8s.io/coredns/coredns:{coredns}"), "/coredns");
     pod_image::publish_program(server, &format!("registry.k8s.io/pause:{pause}"), "/pause");
 }
 
 /// Serves the part of a release's source that names the tags of kubeadm's images.
-pub fn kubeadm_source(server: &Server, version: &str, [etcd, coredns, pause]: [&str; 3]) {
+pub fn kubeadm_source(server: &Site, version: &str, [etcd, coredns, pause]: [&str; 3]) {
     let source = format!(
         "const (\n\tDefaultEtcdVersion = {etcd:?}\n\tCoreDNSVersion = {coredns:?}\n\tPauseVersion = {pause:?}\n)\n"
     );
@@ -88,7 +88,7 @@ pub fn containerd_tarball(arch: &str, version: &str) -> Vec<u8> {
     with_programs(Tar::new().directory("bin/"), arch, "bin/", &programs, version).gzip()
 }
 
-pub fn containerd(server: &Server, version: &str) {
+pub fn containerd(server: &Site, version: &str) {
     let release = release("containerd/containerd", version);
     for arch in ARCHITECTURES {
         let (name, tarball) = (format!("containerd-{version}-linux-{arch}.tar.gz"), containerd_tarball(arch, version));
@@ -101,7 +101,7 @@ pub fn runc_program(arch: &str, version: &str) -> Vec<u8> {
     elf::program(arch, &format!("runc {version}"))
 }
 
-pub fn runc(server: &Server, version: &str) {
+pub fn runc(server: &Site, version: &str) {
     let release = release("opencontainers/runc", version);
     let mut sums = String::new();
     for arch in ARCHITECTURES {
@@ -114,7 +114,7 @@ pub fn runc(server: &Server, version: &str) {
     server.put_behind_redirect(&format!("{release}/runc.sha256sum"), KEY.clearsign(&sums));
 }
 
-pub fn cni(server: &Server, version: &str) {
+pub fn cni(server: &Site, version: &str) {
     let release = release("containernetworking/plugins", version);
     for arch in ARCHITECTURES {
         let name = format!("cni-plugins-linux-{arch}-v{version}.tgz");
@@ -126,7 +126,7 @@ pub fn cni(server: &Server, version: &str) {
     }
 }
 
-pub fn crictl(server: &Server, version: &str) {
+pub fn crictl(server: &Site, version: &str) {
     for arch in ARCHITECTURES {
         let url = format!("{}/crictl-v{version}-linux-{arch}.tar.gz", release("kubernetes-sigs/cri-tools", version));
         let tarball = with_programs(Tar::new(), arch, "", &["crictl"], version).gzip();
@@ -136,7 +136,7 @@ pub fn crictl(server: &Server, version: &str) {
     }
 }
 
-pub fn fuse_snapshotter(server: &Server, version: &str) {
+pub fn fuse_snapshotter(server: &Site, version: &str) {
     let release = release("containerd/fuse-overlayfs-snapshotter", version);
     let mut sums = String::new();
     for arch in ARCHITECTURES {
@@ -149,7 +149,7 @@ pub fn fuse_snapshotter(server: &Server, version: &str) {
 }
 
 /// Serves a release of a component, by its name in a recipe. `version` has no `v`.
-pub fn serve(server: &Server, component: &str, version: &str) {
+pub fn serve(server: &Site, component: &str, version: &str) {
     match component {
         "kubernetes" => kubernetes(server, &format!("v{version}")),
         "containerd" => containerd(server, version),

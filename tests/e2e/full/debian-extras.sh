@@ -34,7 +34,8 @@ files = [
   { path = "/etc/systemd/system/containerd.service.d/10-default.conf", content = "[Unit]\nDefaultDependencies=yes\n" },
 ]
 TOML
-  require "the build names a package that waits for dpkg" prints 'openssh-server' nodesmith build --out image
+  require "the build names a package that waits for dpkg" \
+    prints '^warning: unmodelled-package: [^ ]*openssh-server' nodesmith build --out image
   unpack_image image root
   check "plain packages need no first boot" inside root sh -ec 'python3 -c "import ssl"; strace -V; less -V; pager -V; socat -V'
   check "the image holds no host key" never_prints . find root/etc -name 'ssh_host_*'

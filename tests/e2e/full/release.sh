@@ -118,9 +118,10 @@ pinned_config_boots() {
 
 release() {
   local before platform
-  check "an unknown CA is refused, with the way out" exits 1 --ca-file nodesmith --locked publish plain.toml --to "$NODES"
-  DOCKER_CONFIG=/nonexistent check "a missing login is refused, with the way out" exits 1 "docker login $SECURE" \
-    trusting --locked publish plain.toml --to "$NODES"
+  check "an unknown CA is refused, with the way out" exits 1 'hint: if the server has a private CA, name it with --ca-file' \
+    nodesmith --locked publish plain.toml --to "$NODES"
+  DOCKER_CONFIG=/nonexistent check "a missing login is refused, with the way out" \
+    exits 1 "hint: no login is stored, .*docker login $SECURE" trusting --locked publish plain.toml --to "$NODES"
 
   require "three recipes are published to two repositories" eval 'publish_matrix >first.json'
   check "the second repository gets every blob by a mount" jq -e '.repositories[1] | ."uploaded-blobs" == 0 and ."mounted-blobs" > 0' first.json
@@ -142,7 +143,7 @@ release() {
   check "a key-signed image verifies with cosign, and an unsigned one does not" signature_verifies "$NODES@$(<plain.digest)"
 
   kind_config 'nodes:' '- role: control-plane' "  image: $NODES:v1.33.4-motd" >kind.yaml
-  check "pin --check refuses the unpinned config" exits 1 'not pinned' nodesmith pin --check kind.yaml
+  check "pin --check refuses the unpinned config" exits 1 '^error: kind.yaml:[0-9]+: .* is not pinned' nodesmith pin --check kind.yaml
   require "pin pins it from the release file" nodesmith pin kind.yaml --release release.json
   check "the pin is the built digest" grep -F "@$(<motd.digest)" kind.yaml
   check "pin --check accepts it against the registry" nodesmith pin --check kind.yaml

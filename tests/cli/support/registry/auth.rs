@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 
-use super::http::{Reply, Request};
+use crate::support::server::{Reply, Request};
 
 pub const USER: &str = "releaser";
 pub const PASSWORD: &str = "pa55:w0rd-secret";

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Quirks;
-use super::http::{Reply, Request};
 use crate::support::digest as digest_of;
+use crate::support::server::{Reply, Request};
 
 /// What becomes of a blob that is sent in pieces.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -115,14 +115,7 @@ impl Repository {
 
     fn get_blob(&self, request: &Request, digest: &str) -> Reply {
         let Some(blob) = self.blobs.get(digest) else { return Reply::error(404, "BLOB_UNKNOWN", "no such blob") };
-        let start = request.header("range").map(|range| range["bytes=".len()..].trim_end_matches('-').parse().unwrap());
-        match start {
-            None => Reply::new(200).body(&blob[..]),
-            Some(start) if start >= blob.len() => Reply::new(416),
-            Some(start) => Reply::new(206)
-                .header("content-range", format!("bytes {start}-{}/{}", blob.len() - 1, blob.len()))
-                .body(&blob[start..]),
-        }
+        Reply::new(200).body(&blob[..]).part_for(request)
     }
 
     fn get_manifest(&self, request: &Request, name: &str) -> Reply {
@@ -151,7 +144,9 @@ impl Repository {
     }
 
     fn put_manifest(&mut self, quirks: &Quirks, request: &Request, name: &str) -> Reply {
-        let document: Value = serde_json::from_slice(&request.body).unwrap();
+        let Ok(document) = serde_json::from_slice::<Value>(&request.body) else {
+            return Reply::error(400, "MANIFEST_INVALID", "it is not JSON");
+        };
         let (digest, media_type) = (digest_of(&request.body), request.header("content-type").unwrap());
         let listed = |key: &str| document[key].as_array().into_iter().flatten();
         for child in listed("manifests").chain(listed("layers")).chain(document.get("config")) {

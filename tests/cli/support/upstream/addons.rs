@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use crate::support::archive::{Tar, gzip};
 use crate::support::pod_image::{self, Family, PodImage};
-use crate::support::server::Server;
+use crate::support::site::Site;
 use crate::support::{ARCHITECTURES, elf};
 
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Serves one of them, by its full name. `images/Makefile.common.in` pushes both architectures with buildx, which
 /// adds an attestation for each.
-pub fn serve(server: &Server, name: &str) {
+pub fn serve(server: &Site, name: &str) {
     let shape = match name.trim_start_matches("docker.io/kindest/").split(':').next().unwrap() {
         "kindnetd" => kindnetd,
         "local-path-helper" => helper,
