@@ -27,7 +27,7 @@ pub struct Built {
     pub layers: Vec<PackedLayer>,
 }
 
-/// `on_packed` hears of each layer that was not in the cache, as soon as it is whole and the checks have passed.
+/// Calls `on_packed` with each layer that was not in the cache, once it is packed and the checks have passed.
 /// With an `expected` digest, the build of another image fails and leaves the lock as it was.
 pub fn build(
     resolver: &Resolver,
@@ -37,7 +37,7 @@ pub fn build(
 ) -> Result<Built> {
     let prepared = target.prepare(resolver, Update::Nothing)?;
     let nodes = assemble(resolver, &prepared.descriptions)?;
-    // Only now is every input known to be usable.
+    // The lock is saved only now, when every input is known to be usable.
     if expected.is_none() {
         prepared.save_lock(resolver)?;
     }

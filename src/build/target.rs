@@ -20,7 +20,7 @@ pub struct Target {
     origin: Origin,
     kubernetes: Option<Release>,
     pub lock_path: PathBuf,
-    /// Locks to take pins from while this one does not exist, so that the versions of a recipe share their layers.
+    /// Other locks to reuse pins from while this one does not exist, so that the versions of a recipe share layers.
     relatives: Vec<PathBuf>,
     platforms: Vec<Platform>,
 }
@@ -121,7 +121,7 @@ impl Target {
         )
     }
 
-    /// The recipe as its lock has it, with its Kubernetes version if that is known yet. Asks no server.
+    /// The recipe as its lock has it, with its Kubernetes version if that is known yet. Makes no network request.
     pub fn peek(&self) -> Result<(Loaded, Option<Version>)> {
         let lock = Lock::read(&self.lock_path)?;
         let loaded = self.load(lock.as_ref())?;

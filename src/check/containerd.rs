@@ -29,8 +29,8 @@ pub struct Settings {
     /// The parts that containerd migrates apart, each by its own `version`. A later one wins.
     parts: Vec<Value>,
     release: Option<Release>,
-    /// What loading it gave, short of an error.
-    doubts: Vec<Finding>,
+    /// The warnings from loading it.
+    warnings: Vec<Finding>,
 }
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
@@ -46,7 +46,7 @@ pub fn check_document(node: &Node, document: Value, mounted: &[&str]) -> Result<
         Ok(settings) => settings,
         Err(findings) => return Ok(findings),
     };
-    let mut findings = settings.doubts.clone();
+    let mut findings = settings.warnings.clone();
     findings.extend(settings.plugins());
     findings.extend(settings.snapshotter());
     findings.extend(settings.mirrors());
@@ -78,7 +78,7 @@ impl Settings {
         mounted: &[&str],
     ) -> Result<Result<Self, Vec<Finding>>> {
         let Loaded { documents, findings } = containerd_files::load(tree, main, release, mounted)?;
-        // Judging the keys of files that containerd refuses whole would only bury the cause.
+        // containerd refuses these files as a whole, so findings about single keys would only hide the cause.
         if findings.iter().any(Finding::is_error) {
             return Ok(Err(findings));
         }
@@ -86,7 +86,7 @@ impl Settings {
         documents.iter().for_each(|part| json_patch::merge(&mut document, part));
         let are_apart = release.is_none_or(|release| CONTAINERD.migrates_each_file.contains(release));
         let parts = if are_apart { documents } else { vec![document.clone()] };
-        Ok(Ok(Self { document, parts, release, doubts: findings }))
+        Ok(Ok(Self { document, parts, release, warnings: findings }))
     }
 
     fn version(&self) -> i64 {
@@ -171,7 +171,7 @@ impl Settings {
         let cause =
             format!("CRI does not start, because the snapshotter `{name}` is neither built in nor among proxy_plugins");
         let finding = Finding::new("containerd-config", CONTAINERD_CONFIG, cause);
-        (!exists && !name.is_empty()).then(|| finding.warning_if(!CONTAINERD.is_surveyed(self.release)))
+        (!exists && !name.is_empty()).then(|| finding.warning_if(!CONTAINERD.is_known_release(self.release)))
     }
 
     fn mirrors(&self) -> Option<Finding> {

@@ -105,7 +105,7 @@ fn unreadable(file: &str, version: i64, release: Option<Release>) -> Option<Find
         ),
         (None, _) => Some(
             finding(format!("it has version {version}, which no known containerd reads"))
-                .warning_if(!known.is_surveyed(release)),
+                .warning_if(!known.is_known_release(release)),
         ),
         _ => None,
     }

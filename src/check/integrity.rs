@@ -9,7 +9,7 @@ use crate::support::parallel;
 use crate::support::platform::Platform;
 use crate::tree::Tree;
 
-/// A platform whose blobs are all as described.
+/// A platform whose blobs all match their descriptors.
 pub struct Opened {
     pub platform: Platform,
     pub variant: Variant,
@@ -19,7 +19,7 @@ pub struct Opened {
 /// Reads all of an image, or of the `wanted` platforms if any are given. What cannot be read becomes a finding.
 pub fn open_platforms(image: &Image, wanted: &[Platform]) -> Result<(Vec<Opened>, Vec<Finding>)> {
     let damaged = |descriptor: &Descriptor, error: anyhow::Error| {
-        blame_cache(image)?;
+        check_cached_copy(image)?;
         let platform = descriptor.platform.as_ref().and_then(PlatformSpec::known);
         anyhow::Ok(Finding {
             platform,
@@ -58,7 +58,7 @@ fn open(image: &Image, descriptor: &Descriptor, findings: &mut Vec<Finding>) -> 
     let finding =
         |id, cause| Finding { platform: variant.platform(), ..Finding::new(id, descriptor.digest.to_string(), cause) };
     if let Some(listed) = listed.filter(|listed| *listed != own) {
-        // An engine chooses by the index, so the rules go on to hold the programs against that.
+        // An engine chooses by the index's platform, so the rules compare the programs with that one.
         findings
             .push(finding("platform-mismatch", format!("the index lists it as {listed}, but its config says {own}")));
     }
@@ -70,8 +70,8 @@ fn open(image: &Image, descriptor: &Descriptor, findings: &mut Vec<Finding>) -> 
     Ok(Some(Opened { platform, tree: image.tree(&variant)?, variant }))
 }
 
-/// Fails if the cache's copy of any part of an image is damaged: that is for the cache to mend, and no finding.
-pub fn blame_cache(image: &Image) -> Result<()> {
+/// Fails if the cache's copy of any blob is damaged. The cache then fetches it again, so this is not a finding.
+pub fn check_cached_copy(image: &Image) -> Result<()> {
     let parts = [image.manifests(), image.contents()].into_iter().flatten().flatten().chain([image.root.clone()]);
     let mut cached = parts.filter_map(|part| image.store().find(&part.digest));
     cached.try_for_each(|blob| image.store().read_with(&blob, |_| Ok(())))

@@ -1,4 +1,4 @@
-//! Both iptables backends are whole, since the host's kernel decides which one a node can use.
+//! Both iptables backends are complete, since the host's kernel decides which one a node can use.
 
 use anyhow::Result;
 

@@ -1,4 +1,4 @@
-//! A cluster's configuration, applied to an image on paper.
+//! Simulates what a cluster's configuration would do to an image.
 
 use std::collections::BTreeSet;
 use std::path::Path;

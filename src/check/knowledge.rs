@@ -89,7 +89,7 @@ pub struct Containerd {
 }
 
 impl Containerd {
-    pub fn is_surveyed(&self, release: Option<Release>) -> bool {
+    pub fn is_known_release(&self, release: Option<Release>) -> bool {
         release.is_some_and(|release| self.surveyed.contains(release))
     }
 }

@@ -1,4 +1,4 @@
-//! Whether a program would start: what the kernel and the dynamic loader would do, on paper.
+//! Whether a program would start, by simulating the kernel's `exec` and the dynamic loader.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,10 +16,10 @@ use crate::support::text;
 use crate::system;
 use crate::tree::{File, Tree, path};
 
-/// As many scripts as Linux lets interpret each other.
+/// Linux's limit on a script whose interpreter is itself a script.
 const MOST_INTERPRETERS: usize = 4;
 /// The ELF machines of amd64 and arm64, each with the 32-bit one whose programs most of its hosts run too.
-const RELATIVES: [(u16, u16); 2] = [(EM_X86_64.0, EM_386.0), (EM_AARCH64.0, EM_ARM.0)];
+const COMPATIBLE_MACHINES: [(u16, u16); 2] = [(EM_X86_64.0, EM_386.0), (EM_AARCH64.0, EM_ARM.0)];
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 pub struct Loader<'a> {
@@ -27,8 +27,8 @@ pub struct Loader<'a> {
     platform: Platform,
     program_directories: Vec<String>,
     library_directories: Vec<String>,
-    /// Nearly every program needs the same few libraries.
-    facts: Mutex<BTreeMap<Blob, Arc<Elf>>>,
+    /// Parsed files, kept because nearly every program needs the same few libraries.
+    elf_files: Mutex<BTreeMap<Blob, Arc<Elf>>>,
 }
 
 impl<'a> Loader<'a> {
@@ -51,7 +51,7 @@ impl<'a> Loader<'a> {
         let cached: BTreeSet<&str> = cache.split('\0').filter(|text| text.starts_with('/')).map(path::parent).collect();
         library_directories.extend(cached.into_iter().map(str::to_owned));
         let program_directories = split(variable("PATH=").unwrap_or(SEARCH_PATH));
-        Ok(Self { tree, platform, program_directories, library_directories, facts: Mutex::default() })
+        Ok(Self { tree, platform, program_directories, library_directories, elf_files: Mutex::default() })
     }
 
     /// The file that a command names, by its path or on the `PATH`.
@@ -62,19 +62,19 @@ impl<'a> Loader<'a> {
         find_in(self.tree, self.program_directories.iter().map(String::as_str), command)
     }
 
-    /// Wherever it looks for a program or a library.
+    /// Every directory that is searched for programs or libraries.
     pub fn directories(&self) -> impl Iterator<Item = &str> {
         self.program_directories.iter().chain(&self.library_directories).map(String::as_str)
     }
 
-    pub fn facts(&self, file: &File) -> Result<Arc<Elf>> {
-        let known = || self.facts.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(facts) = known().get(&file.blob) {
-            return Ok(Arc::clone(facts));
+    pub fn elf(&self, file: &File) -> Result<Arc<Elf>> {
+        let known = || self.elf_files.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(elf_files) = known().get(&file.blob) {
+            return Ok(Arc::clone(elf_files));
         }
-        let facts = Arc::new(Elf::of(self.tree.store(), &file.blob)?);
-        known().insert(file.blob, Arc::clone(&facts));
-        Ok(facts)
+        let elf_files = Arc::new(Elf::of(self.tree.store(), &file.blob)?);
+        known().insert(file.blob, Arc::clone(&elf_files));
+        Ok(elf_files)
     }
 
     /// Why a command would not start. If it is absent, the finding has the id `absent` and says who needs it.
@@ -120,11 +120,11 @@ impl<'a> Loader<'a> {
     }
 
     fn link(&self, program: &str, file: &File) -> Result<Vec<Finding>> {
-        let facts = self.facts(file)?;
-        if let Some(defect) = &facts.defect {
+        let elf_files = self.elf(file)?;
+        if let Some(defect) = &elf_files.defect {
             return Ok(vec![Finding::new("missing-program", program, format!("it is a damaged ELF file: {defect}"))]);
         }
-        let Some(interpreter) = &facts.interpreter else { return Ok(Vec::new()) };
+        let Some(interpreter) = &elf_files.interpreter else { return Ok(Vec::new()) };
         let Some(loader) = self.native(interpreter) else {
             return Ok(vec![Finding::new(
                 "missing-interpreter",
@@ -132,10 +132,10 @@ impl<'a> Loader<'a> {
                 format!("its loader {interpreter} is missing"),
             )]);
         };
-        let inherited = search_path(&self.real(program), &facts.rpath);
+        let inherited = search_path(&self.real(program), &elf_files.rpath);
         // A name that is loaded once serves every later file, wherever that file would have looked.
-        let mut loaded = BTreeMap::from([(path::name(interpreter).to_owned(), self.facts(loader)?)]);
-        let mut pending = VecDeque::from([(self.real(program), Arc::clone(&facts))]);
+        let mut loaded = BTreeMap::from([(path::name(interpreter).to_owned(), self.elf(loader)?)]);
+        let mut pending = VecDeque::from([(self.real(program), Arc::clone(&elf_files))]);
         let (mut absent, mut findings) = (BTreeSet::new(), Vec::new());
         while let Some((path, needs)) = pending.pop_front() {
             let own = [search_path(&path, &needs.rpath), search_path(&path, &needs.runpath)].concat();
@@ -147,7 +147,7 @@ impl<'a> Loader<'a> {
                     absent.insert(name.clone());
                     continue;
                 };
-                let library = self.facts(library)?;
+                let library = self.elf(library)?;
                 loaded.insert(name.clone(), Arc::clone(&library));
                 pending.push_back((found, library));
             }
@@ -183,7 +183,7 @@ pub fn wrong_architecture(path: &str, machine: u16, platform: Platform) -> Findi
     let found =
         Platform::of_elf_machine(machine).map_or(format!("ELF machine {machine}"), |other| other.arch().to_owned());
     Finding::new("wrong-architecture", path, format!("it is built for {found}, not {}", platform.arch()))
-        .warning_if(RELATIVES.contains(&(platform.elf_machine(), machine)))
+        .warning_if(COMPATIBLE_MACHINES.contains(&(platform.elf_machine(), machine)))
 }
 
 fn search_path(file: &str, directories: &[String]) -> Vec<String> {
@@ -195,7 +195,7 @@ fn is_musl(interpreter: &str) -> bool {
     interpreter.contains("ld-musl")
 }
 
-/// musl's loader is also its C library, and answers to the names of glibc's parts.
+/// musl's loader is also its C library, and stands in for the separate libraries of glibc.
 fn is_part_of_musl(interpreter: &str, library: &str) -> bool {
     let stem = library.split('.').next().unwrap_or_default();
     is_musl(interpreter) && ["libc", "libdl", "libm", "libpthread", "librt", "libutil"].contains(&stem)

@@ -69,7 +69,7 @@ pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -
     findings.retain(|finding| strict || !node.facts.allows(&finding.id));
     findings.iter_mut().for_each(|finding| finding.platform = Some(subject.platform));
     findings.sort();
-    // Several rules may meet one fault, and only some of them know that it stops the node.
+    // Several rules may report one fault, and only some of them know that it stops the node.
     let mut seen = BTreeSet::new();
     findings.retain(|finding| seen.insert((finding.id.clone(), finding.path.clone(), finding.cause.clone())));
     Ok(findings)

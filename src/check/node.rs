@@ -21,7 +21,7 @@ pub struct Node<'a> {
     pub loader: Loader<'a>,
     pub facts: Facts,
     pub releases: Releases,
-    /// A base image has no Kubernetes, and is held only to the rules that do not concern it.
+    /// A base image has no Kubernetes, so the rules about Kubernetes are skipped.
     pub is_base: bool,
 }
 

@@ -9,7 +9,11 @@ const DEEPEST: usize = 64;
 
 pub fn apply(target: &mut Value, patch: &str) -> Result<()> {
     for operation in serde_json::from_str::<Vec<PatchOperation>>(patch)? {
-        ensure!(is_moderate(target), "the patched file is past the limit of {} KiB or {DEEPEST} levels", LARGEST >> 10);
+        ensure!(
+            is_within_limits(target),
+            "the patched file is past the limit of {} KiB or {DEEPEST} levels",
+            LARGEST >> 10
+        );
         let result = json_patch::patch_unsafe(target, std::slice::from_ref(&operation));
         result
             .map_err(|error| error.kind)
@@ -18,8 +22,8 @@ pub fn apply(target: &mut Value, patch: &str) -> Result<()> {
     Ok(())
 }
 
-/// Each step can double a document's size or its depth.
-fn is_moderate(document: &Value) -> bool {
+/// Checked after every operation, since each can double a document's size or its depth.
+fn is_within_limits(document: &Value) -> bool {
     let (mut size, mut pending) = (0, vec![(document, 0)]);
     while let Some((value, depth)) = pending.pop() {
         match value {

@@ -1,4 +1,4 @@
-//! What a node runs of its own accord: kubeadm's pods, the sandbox of every pod, and the pods of its manifests.
+//! What a node runs by default: kubeadm's pods, the sandbox of every pod, and the pods of its manifests.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -33,7 +33,7 @@ impl Need {
         wanted.is_some_and(|wanted| image.names.contains(&wanted))
     }
 
-    /// What to report if no preload meets it. A node with a network pulls the image, unless the pod forbids that.
+    /// What to report if the image is not preloaded. A node with a network pulls it, unless the pod forbids that.
     pub fn unmet(self) -> Finding {
         let never_pulls = self.launch.is_some_and(|launch| launch.never_pulls);
         let effect = if never_pulls { "its imagePullPolicy is Never" } else { "each node must pull it" };
@@ -42,7 +42,7 @@ impl Need {
     }
 }
 
-/// The images that the node needs, and a finding for each part whose needs cannot be told.
+/// The images that the node needs, and a finding for each manifest or setting whose images cannot be determined.
 pub fn needs(node: &Node) -> Result<(Vec<Need>, Vec<Finding>)> {
     let (mut needs, mut findings) = (Vec::new(), Vec::new());
     if node.is_base {

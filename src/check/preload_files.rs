@@ -92,7 +92,7 @@ impl Files<'_> {
         Ok(found.into_iter().map(|finding| finding.warning_if(may_be_supplied)).collect())
     }
 
-    /// Nothing is known to run it: many images have an entry point that cannot work, and that their pods replace.
+    /// Only a warning, since no known pod runs it: many images have an entry point that their pods always replace.
     fn own_command(&self) -> Result<Vec<Finding>> {
         let Some(program) = self.program(&Launch::default()) else { return Ok(Vec::new()) };
         let loader = Loader::new(self.tree, self.platform, &self.container.env)?;
@@ -108,7 +108,7 @@ impl Files<'_> {
         let loader = Loader::new(self.tree, self.platform, &self.container.env)?;
         let Some(program) = loader.find(command) else { return Ok(None) };
         let Some(file) = self.tree.file(&program).filter(|file| file.elf_machine.is_some()) else { return Ok(None) };
-        let releases = loader.facts(file)?.releases();
+        let releases = loader.elf(file)?.releases();
         let cause = format!("it is version {}, but the image's tag says {tagged}", text::list(&releases));
         let differs = !releases.is_empty() && !releases.contains(&tagged);
         Ok(differs.then(|| Finding::new("version-mismatch", program, cause).warning_if(true)))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Finding;
-use super::integrity::blame_cache;
+use super::integrity::check_cached_copy;
 use super::node::Node;
 use super::pods::{self, Need};
 use super::preload_files::{self, OTHER_SOURCE};
@@ -81,7 +81,7 @@ fn check_image(directory: &str, image: &Image, platform: Platform, needs: &[Need
             Err(error) if has_other_diff_ids(image, &variant) => return Err(error),
             // containerd unpacks more than we do, such as sparse files and hard links into a lower layer.
             Err(error) => {
-                blame_cache(image)?;
+                check_cached_copy(image)?;
                 let cause = format!("the files of {label} could not be checked: {error:#}");
                 let finding = Finding::new("damaged-preload", directory, cause).warning_if(true);
                 return Ok(vec![finding.with_fix("run a pod of it, to see whether containerd can unpack it")]);
@@ -93,7 +93,7 @@ fn check_image(directory: &str, image: &Image, platform: Platform, needs: &[Need
             .collect())
     };
     findings().or_else(|error| {
-        blame_cache(image)?;
+        check_cached_copy(image)?;
         Ok(vec![Finding::new("damaged-preload", directory, format!("{label}: {error:#}"))])
     })
 }

@@ -14,7 +14,7 @@ use crate::support::places::SEARCH_PATH;
 use crate::support::platform::Platform;
 use crate::tree::{Tree, path};
 
-/// Where programs go that no package manager has checked the needs of.
+/// Directories of programs whose dependencies no package manager has checked.
 const UNPACKAGED: [&str; 3] = ["/usr/local/bin", "/usr/local/sbin", "/opt/cni/bin"];
 const IMPORT_PROGRAMS: [&str; 2] = ["ctr", "tar"];
 

@@ -38,7 +38,7 @@ pub struct Difference {
     pub detail: String,
 }
 
-/// The names of the inputs that came from the builder's disk, and are not at hand.
+/// The names of the inputs that came from the builder's disk, and are missing here.
 pub fn absent_inputs(fetcher: &Fetcher, descriptions: &[Description]) -> Result<BTreeSet<String>> {
     let mut absent = BTreeSet::new();
     // Walking the JSON finds an input wherever a description may hold one.

@@ -11,7 +11,7 @@ use crate::system::{is_masked, unit_file};
 
 const COMMAND_KEYS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
 const NOT_ENABLED: &str = "not enabled";
-/// What a running node fills.
+/// Directories that are filled only on a running node.
 const MADE_AT_RUN_TIME: [&str; 3] = ["/run/", "/tmp/", "/var/"];
 
 /// With one of these, a unit's files are looked for in other places than ours.

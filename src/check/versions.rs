@@ -32,7 +32,7 @@ fn against_claims(node: &Node) -> Vec<Finding> {
             component.stamped.iter().filter_map(|name| node.facts.programs.get(name.as_str()))
         {
             if releases.is_empty() {
-                // With neither a stamp nor a claim, the known-bad versions go unchecked too.
+                // If neither the program nor the image states a version, the known-bad versions go unchecked too.
                 silent.push(path);
             } else if let Some((source, claimed)) = claims.iter().find(|(_, claimed)| !releases.contains(claimed)) {
                 let cause = format!("it is version {}, but {source} says {claimed}", text::list(releases));
@@ -96,7 +96,7 @@ fn version_file(node: &Node, tags: &[String]) -> Vec<Finding> {
 
 fn known_bad(node: &Node) -> Result<Vec<Finding>> {
     let given = flags_in(&node.tree.read_text(KUBELET_DEFAULTS)?.unwrap_or_default());
-    // A flag goes at some point in its release's development.
+    // A flag is removed at some point during its release's development, so a pre-release may still have it.
     let is_unfinished =
         node.facts.version_file.as_ref().is_some_and(|it| it.contains("-alpha") || it.contains("-beta"));
     let findings = knowledge::known_bad().filter(|bad| bad.when.holds(&node.releases)).filter_map(|bad| {

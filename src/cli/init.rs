@@ -26,10 +26,11 @@ pub fn run(terminal: &Terminal, args: &Args) -> Result<Outcome> {
     if Path::new(DEFAULT_FILE).symlink_metadata().is_ok() {
         return Err(bad_input!("{DEFAULT_FILE} exists already", hint = "edit it, or move it away first"));
     }
-    let parent = Origin::find(args.version.as_deref().unwrap_or(Origin::suiting(None)), Path::new("")).bad_input()?;
+    let parent =
+        Origin::find(args.version.as_deref().unwrap_or(Origin::for_release(None)), Path::new("")).bad_input()?;
     let start = match &parent {
         Origin::Release(release) => {
-            format!("extends = \"{}\"\nkubernetes.version = \"{release}\"", Origin::suiting(Some(release)))
+            format!("extends = \"{}\"\nkubernetes.version = \"{release}\"", Origin::for_release(Some(release)))
         }
         _ => format!("extends = {}", toml::Value::from(parent.name())),
     };

@@ -94,7 +94,7 @@ fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Res
     signals::clean_up_on_interrupt(matches!(command, Command::Test(_) | Command::Up(_)))?;
     let with_context = |run: &dyn Fn(&Context) -> Result<Outcome>| {
         let context = Context::new(global, terminal)?;
-        context.fetcher.store.healing(&**terminal, || run(&context))
+        context.fetcher.store.retry_after_damage(&**terminal, || run(&context))
     };
     match command {
         Command::Init(args) => init::run(terminal, args),

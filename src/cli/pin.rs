@@ -41,7 +41,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     }
 
     let findings: Vec<&Finding> = revisions.iter().flat_map(|revision| &revision.findings).collect();
-    let (mut sound, mut pinned) = (true, String::new());
+    let (mut passed, mut pinned) = (true, String::new());
     for Finding { file, line, reference, verdict } in &findings {
         let message = format!("{file}:{line}: {reference} {}", verdict.message);
         match (verdict.state, verdict.digest) {
@@ -53,16 +53,16 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
             }
             _ => {
                 context.terminal.alert(&format!("error: {message}"));
-                sound = false;
+                passed = false;
             }
         }
     }
-    let written = sound && !pinned.is_empty();
+    let written = passed && !pinned.is_empty();
     if written {
         revisions.iter().try_for_each(Revision::write)?;
-    } else if sound {
+    } else if passed {
         context.terminal.note("No pin needs to change");
     }
     context.print(&json!({ "written": written, "references": findings }), if written { &pinned } else { "" })?;
-    Ok(if sound { Outcome::Done } else { Outcome::Fault })
+    Ok(if passed { Outcome::Done } else { Outcome::Fault })
 }

@@ -78,7 +78,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     for template in args.tag.iter().chain(&args.moving_tag) {
         tags::check(template).bad_input()?;
     }
-    // A file that cannot be updated must show before anything is pushed.
+    // A release file that cannot be updated must be reported before anything is pushed.
     args.release.as_deref().map(ReleaseFile::read_or_new).transpose()?;
 
     // These two promise to write nothing, at least until the digest is known.
@@ -92,7 +92,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     })?;
     let mut plan = Plan::new(&candidates, &destinations, args.force, args.dry_run)?;
     if !args.dry_run {
-        let failures = plan.carry_out(!args.no_sbom)?;
+        let failures = plan.execute(!args.no_sbom)?;
         if let Some(path) = &args.release {
             ReleaseFile::update(path, |_| Ok(plan.steps.iter().map(|step| step.entry.clone()).collect()))?;
         }

@@ -92,7 +92,7 @@ impl Progress for Terminal {
     }
 
     fn warn(&self, message: &str) {
-        // Each platform of a build finds the same.
+        // Every platform of a build gives the same warnings, so each is printed once.
         if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(message.to_owned()) {
             self.alert(&format!("warning: {message}"));
         }

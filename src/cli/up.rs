@@ -94,7 +94,7 @@ impl<'a> Source<'a> {
     fn find(written: Option<&'a str>) -> Result<Self> {
         // A link that leads nowhere is still the user's recipe, and no reason to build another.
         let has_own = Path::new(DEFAULT_FILE).symlink_metadata().is_ok();
-        let written = written.unwrap_or(if has_own { DEFAULT_FILE } else { Origin::suiting(None) });
+        let written = written.unwrap_or(if has_own { DEFAULT_FILE } else { Origin::for_release(None) });
         if names_an_image(written) {
             return Ok(Self::Image(written));
         }
@@ -128,7 +128,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
     let variant = image.variant(platform).with_context(|| format!("{} cannot run the image", engine.program))?;
     let tree = image.tree(&variant)?;
     let kubernetes = kubernetes::version_in(&tree)?.ok_or_else(no_kubernetes)?;
-    // Only now are the versions known that a marker, a source or a base image stands for.
+    // The versions behind a marker, a source or a base image are known only after the build.
     let mut later = request.check_host(&tools, Needs::of_image(&tree)?);
     later.retain(|finding| !findings.contains(finding));
     report(context, &later, "")?;
@@ -150,7 +150,7 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
         limit: Duration::from_secs(args.wait.into()),
     };
     // Of two runs that both found the name free, the one that fails would delete the other's cluster.
-    let _turn =
+    let _guard =
         context.fetcher.store.exclusively(&format!("cluster-{}", Digest::of(request.name.as_bytes()).short()))?;
     let launch = launch::run(engine, &plan, &(context.terminal.clone() as Arc<dyn Progress>))?;
     let report = Report {
@@ -190,7 +190,7 @@ fn no_kubernetes() -> anyhow::Error {
     bad_input!(
         "that is a base image, which has no Kubernetes to run",
         hint = "set `kubernetes.version`, or name a recipe such as {}",
-        Origin::suiting(None)
+        Origin::for_release(None)
     )
 }
 

@@ -35,7 +35,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let vendor = Vendor::open_or_create(&args.out)?;
     for target in targets {
         let prepared = target.prepare(&context.resolver(), Update::Nothing)?;
-        // What a build asks the fetcher for is, by definition, what it needs.
+        // The inputs are found by building, and recording what the fetcher is asked for.
         build::assemble(&context.resolver(), &prepared.descriptions)?;
         prepared.save_lock(&context.resolver())?;
     }

@@ -19,7 +19,7 @@ pub struct KindArguments {
     pub config: Option<String>,
     pub kubeconfig: Option<String>,
     pub retain: bool,
-    /// What kind gets as it was written.
+    /// The arguments that are passed on to kind unchanged.
     pub passed_on: Vec<String>,
     /// The flags among those that no kind known to us has.
     unknown: Vec<String>,

@@ -23,7 +23,7 @@ const MOST_CLUES: usize = 100;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// The line tells why.
+    /// The line states the cause.
     #[default]
     Cause,
     /// It shows a failure that has several causes.
@@ -53,7 +53,7 @@ struct Symptom {
     source: String,
 }
 
-/// A known message, and the first line that shows it.
+/// A known message, and the first line of the logs that matches it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Clue {
     pub id: String,
@@ -73,7 +73,7 @@ pub struct Clue {
 pub struct Diagnosis {
     /// The id of the likely cause, if one is known.
     pub cause: Option<String>,
-    /// The most telling first.
+    /// The most significant first.
     pub clues: Vec<Clue>,
     pub lines: u64,
 }
@@ -151,7 +151,7 @@ impl Doctor {
             occurrences: 1,
             fatal: None,
         };
-        // One line is one clue: the most telling that it fits.
+        // A line counts only for the most significant pattern that it matches.
         let at = self.patterns.is_match(line).then(|| self.patterns.matches(line).into_iter().next()).flatten();
         // An image keeps the advice that it was built with, so the table's for the same message is the newer.
         let is_in_table = |id: &str| at.and_then(|at| self.symptoms.get(at)).is_some_and(|symptom| symptom.id == id);
@@ -184,7 +184,7 @@ impl Doctor {
         Ok(())
     }
 
-    /// A failure that has been seen so often that waiting is pointless.
+    /// A failure that has repeated often enough that waiting is pointless.
     pub fn fatal(&self) -> Option<&Clue> {
         self.clues.values().find(|clue| clue.fatal.is_some_and(|enough| clue.occurrences >= enough))
     }

@@ -20,7 +20,7 @@ const LEAST_MEMORY: u64 = 1700 << 20;
 const DROP_INS: &str = "/etc/systemd/system/kubelet.service.d";
 const TO_CGROUP_V2: &str = "boot the host with systemd.unified_cgroup_hierarchy=1";
 
-/// What a node asks of its host, as far as is known.
+/// What a node requires of its host, as far as is known.
 #[derive(Default)]
 pub struct Needs {
     kubernetes: Option<Release>,
@@ -31,7 +31,8 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// What shows without a download. `known` is the recipe's Kubernetes version, if it or its lock says.
+    /// The requirements that are known without a download. `known` is the recipe's Kubernetes version, if it or its
+    /// lock says.
     pub fn of_recipe(recipe: &Recipe, known: Option<&Version>) -> Self {
         let requested = recipe.kubernetes.as_ref().and_then(|kubernetes| kubernetes.version.as_ref());
         let kubernetes = known.map(|version| Release::of(version)).or_else(|| Some(Release(1, requested?.minor()?, 0)));

@@ -1,4 +1,4 @@
-//! A kind cluster that lasts as long as its value, unless it is kept.
+//! A kind cluster, which is deleted when its value is dropped unless it is kept.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,7 +29,7 @@ pub struct Cluster {
     last_watched: Instant,
     /// What kind printed, which its own export leaves out.
     creation_log: String,
-    /// `None` once the cluster has turned out to be another's.
+    /// `None` once the name has turned out to belong to someone else's cluster.
     removal: Option<Cleanup>,
 }
 
@@ -94,7 +94,7 @@ impl Kind {
 }
 
 impl Cluster {
-    /// Creates nothing yet, but from here on whatever has this name is deleted in the end.
+    /// Creates nothing yet, but from here on any cluster of this name is deleted on drop or interrupt.
     pub fn reserve(engine: &Engine, name: &str, limit: Duration, progress: Arc<dyn Progress>) -> Result<Self> {
         let (kind, removal) = Cleanup::after(|| {
             let scratch = tempfile::Builder::new().prefix("nodesmith-kind-").tempdir()?;
@@ -130,7 +130,7 @@ impl Cluster {
     }
 
     /// Keeps the cluster, and makes it the current context of this kubeconfig, or of the user's usual one.
-    pub fn hand_over(self, kubeconfig: Option<&str>) -> Result<()> {
+    pub fn keep_and_export_kubeconfig(self, kubeconfig: Option<&str>) -> Result<()> {
         let mut export = self.kind.with_users_kubeconfig(&["export", "kubeconfig"]);
         export.args(kubeconfig.iter().flat_map(|path| ["--kubeconfig", path]));
         // A kind that was killed here would leave the user's kubeconfig locked, or half written.
@@ -173,7 +173,7 @@ impl Cluster {
             self.removal.take().into_iter().for_each(Cleanup::cancel);
         }
         if !ended? {
-            bail!("kind failed: {}", complaint(&self.creation_log));
+            bail!("kind failed: {}", error_output(&self.creation_log));
         }
         Ok(())
     }
@@ -233,9 +233,9 @@ impl Cluster {
     }
 }
 
-/// kind names the command that failed on one line, and then prints its output: a line or two from the engine, which
-/// say why, or pages from kubeadm, which are for the doctor.
-fn complaint(log: &str) -> String {
+/// kind names the command that failed on one line, and then prints its output. The engine's line or two are kept, since
+/// they give the cause. kubeadm's pages are left to `doctor`.
+fn error_output(log: &str) -> String {
     let Some(error) = log.lines().find_map(|line| line.strip_prefix("ERROR: ")) else { return log.trim().to_owned() };
     let output = log.split_once("Command Output:").map_or("", |(_, output)| output);
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
@@ -249,9 +249,9 @@ mod tests {
     #[test]
     fn a_complaint_has_the_engines_reason_but_not_kubeadms_log() {
         let log = |output: &str| format!("Creating cluster\nERROR: `run` failed\n\nCommand Output: {output}\n");
-        assert_eq!(complaint(&log("Error: no such file")), "`run` failed: Error: no such file");
-        assert_eq!(complaint(&log(&"[init] step\n".repeat(40))), "`run` failed");
-        assert_eq!(complaint(&log("")), "`run` failed");
-        assert_eq!(complaint("unknown flag\n"), "unknown flag");
+        assert_eq!(error_output(&log("Error: no such file")), "`run` failed: Error: no such file");
+        assert_eq!(error_output(&log(&"[init] step\n".repeat(40))), "`run` failed");
+        assert_eq!(error_output(&log("")), "`run` failed");
+        assert_eq!(error_output("unknown flag\n"), "unknown flag");
     }
 }

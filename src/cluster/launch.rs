@@ -50,13 +50,13 @@ pub fn check_name_is_free(engine: &Engine, name: &str) -> Result<()> {
 }
 
 pub fn run(engine: &Engine, plan: &Plan, progress: &Arc<dyn Progress>) -> Result<Launch> {
-    // Whatever has the name from here on is ours to delete, and a build lies between this and the first look.
+    // Checked again, since the build took time and from here on a cluster of this name may be deleted.
     check_name_is_free(engine, plan.name)?;
     progress.note(&format!("Creating the cluster {}", plan.name));
     let mut cluster = Cluster::reserve(engine, plan.name, plan.limit, Arc::clone(progress))?;
     let error = match start(&mut cluster, plan, &**progress) {
         Ok(launch) => {
-            let exported = cluster.hand_over(plan.arguments.kubeconfig.as_deref());
+            let exported = cluster.keep_and_export_kubeconfig(plan.arguments.kubeconfig.as_deref());
             return Ok(Launch { error: exported.err().map(|error| format!("{error:#}")), ..launch });
         }
         Err(error) if !cluster.is_ours() => return Err(error),

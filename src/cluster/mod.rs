@@ -9,11 +9,11 @@ pub mod launch;
 mod preloads;
 mod probes;
 mod process;
+mod smoke_test;
 mod tools;
-mod trial;
 
 pub use self::arguments::KindArguments;
 pub use self::config::ClusterConfig;
 pub use self::host::{Host, Needs};
+pub use self::smoke_test::{Candidate, Plan, Report, Verdict, run};
 pub use self::tools::Tools;
-pub use self::trial::{Candidate, Plan, Report, Verdict, run};

@@ -1,4 +1,4 @@
-//! Other programs, which end when we do.
+//! Child processes, which are killed when nodesmith exits.
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Seek};

@@ -12,7 +12,7 @@ use crate::support::platform::Platform;
 /// The newest kind whose source was read. What is certain for it is only likely for a later one.
 const NEWEST_KNOWN_KIND: (u64, u64) = (0, 33);
 
-/// Both were seen to work.
+/// An engine and a kind that have both answered.
 pub struct Tools {
     pub engine: Engine,
     pub kind_version: String,
@@ -62,7 +62,7 @@ impl Tools {
 }
 
 impl EngineInfo {
-    /// Asks as kind does, in `pkg/cluster/internal/providers/*/provider.go`.
+    /// Detects the engine's features as kind does, in `pkg/cluster/internal/providers/*/provider.go`.
     fn ask(engine: &Engine) -> Option<Self> {
         let format = if engine.program == "podman" { "json" } else { "{{json .}}" };
         let printed = process::output(&mut process::command(&engine.program, ["info", "--format", format])).ok()?;

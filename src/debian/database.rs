@@ -54,7 +54,7 @@ pub fn status(tree: &Tree) -> Result<Vec<Paragraph>> {
     control::paragraphs(&text[..]).collect::<Result<_>>().with_context(|| format!("the image's {STATUS} is malformed"))
 }
 
-/// Whether a package's files are there, and not only the memory of it.
+/// Whether a package's files are installed, as opposed to a record that is left after its removal.
 pub fn is_present(package: &Paragraph) -> bool {
     !matches!(package.get("Status").rsplit(' ').next(), Some("config-files" | "not-installed"))
 }
@@ -85,7 +85,7 @@ pub fn info_path(key: &str, kind: &str) -> String {
     format!("{INFO}/{key}.{kind}")
 }
 
-/// The keys of the packages whose files are in the tree, by name. Unlike the status file, `unpack` keeps these true.
+/// The keys of the packages whose files are in the tree, by name. Unlike the status file, `unpack` keeps these current.
 pub fn unpacked(tree: &Tree) -> BTreeMap<String, String> {
     let keys = tree.children(INFO).filter_map(|(path, _)| path::name(path).strip_suffix(".list"));
     keys.map(|key| (key.split(':').next().unwrap_or(key).to_owned(), key.to_owned())).collect()
@@ -117,7 +117,7 @@ pub fn remove_info(tree: &mut Tree, key: &str) {
     }
 }
 
-/// Sends a path's file elsewhere for every package but the one that asked for that.
+/// A dpkg diversion: it moves a path's file elsewhere for every package but the one that owns the diversion.
 pub struct Diversion {
     pub to: String,
     pub package: String,

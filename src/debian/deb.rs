@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::archive::{self, Package};
 use super::control::Paragraph;
 use super::data::{self, data};
-use super::script::{self, Reading};
+use super::script::{self, Analysis};
 use crate::store::{Fetcher, Memo, Store};
 use crate::support::digest::Blob;
 use crate::support::error::fail;
@@ -32,7 +32,7 @@ pub struct Deb {
     pub(super) list: Blob,
     /// The lines of dpkg's `Conffiles` field.
     pub(super) conffiles: Vec<String>,
-    pub(super) scripts: Reading,
+    pub(super) scripts: Analysis,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,7 @@ struct Contents {
     info: Listing,
     list: Blob,
     conffiles: Vec<String>,
-    scripts: Reading,
+    scripts: Analysis,
 }
 
 pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
@@ -53,12 +53,12 @@ pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
         fail!("the file pinned as {title} holds the package `{}`", deb.name(), hint = "run `nodesmith lock --update`");
     }
     match &deb.scripts {
-        Reading::Changed { fingerprint, .. } => fetcher.progress.warn(&format!(
+        Analysis::Changed { fingerprint, .. } => fetcher.progress.warn(&format!(
             "the maintainer scripts of {title} ({fingerprint}) are not the ones that nodesmith's model of them was \
              checked against; a default package gets the model anyway, so try the image with `nodesmith test`"
         )),
-        Reading::Unknown(reason) => fetcher.progress.detail(&format!("{title} needs dpkg: {reason}")),
-        Reading::Known(_) => {}
+        Analysis::Unknown(reason) => fetcher.progress.detail(&format!("{title} needs dpkg: {reason}")),
+        Analysis::Known(_) => {}
     }
     Ok(Deb { package: Some(package.clone()), ..deb })
 }

@@ -1,4 +1,4 @@
-//! What packages say about each other: Depends, Provides, Conflicts and their kin.
+//! The relations between packages: Depends, Provides, Conflicts and the like.
 
 use std::fmt;
 
@@ -77,12 +77,12 @@ pub fn needs(package: &Paragraph) -> impl Iterator<Item = Vec<Relation>> {
     groups.map(|group| group.split('|').map(Relation::parse).collect())
 }
 
-/// The packages that cannot be installed beside this one.
-pub fn enemies(package: &Paragraph) -> impl Iterator<Item = Relation> {
+/// Its Conflicts and Breaks.
+pub fn conflicts(package: &Paragraph) -> impl Iterator<Item = Relation> {
     list(package, "Conflicts").chain(list(package, "Breaks"))
 }
 
-/// Every name that a package answers to.
+/// A package's own name, and those that it provides.
 pub fn names(package: &Paragraph) -> impl Iterator<Item = String> {
     [package.name().to_owned()].into_iter().chain(list(package, "Provides").map(|provided| provided.name))
 }

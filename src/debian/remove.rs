@@ -14,19 +14,19 @@ pub fn remove(tree: &mut Tree, packages: &[String]) -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
-    let is_doomed = |package: &Paragraph| packages.iter().any(|name| name == package.name());
+    let is_removed = |package: &Paragraph| packages.iter().any(|name| name == package.name());
     let status = database::status(tree)?;
     let mut present: Vec<Paragraph> = status.iter().filter(|it| database::is_present(it)).cloned().collect();
     present.extend(waiting::debs(tree)?.into_iter().map(|deb| deb.control));
-    let (doomed, staying): (Vec<_>, Vec<_>) = present.into_iter().partition(is_doomed);
-    check(packages, &doomed, &staying)?;
+    let (removed, staying): (Vec<_>, Vec<_>) = present.into_iter().partition(is_removed);
+    check(packages, &removed, &staying)?;
 
     let (mut paths, mut shared) = (BTreeSet::new(), BTreeSet::new());
     for (name, key) in database::unpacked(tree) {
         let list = database::files(tree, &key)?;
-        let is_doomed = packages.contains(&name);
-        (if is_doomed { &mut paths } else { &mut shared }).extend(list.iter().filter_map(|path| tree.locate(path)));
-        if is_doomed {
+        let is_removed = packages.contains(&name);
+        (if is_removed { &mut paths } else { &mut shared }).extend(list.iter().filter_map(|path| tree.locate(path)));
+        if is_removed {
             database::remove_info(tree, &key);
         }
     }
@@ -41,22 +41,22 @@ pub fn remove(tree: &mut Tree, packages: &[String]) -> Result<()> {
     for name in packages {
         waiting::remove(tree, name);
     }
-    configure::forget(tree, &before, &doomed)?;
-    database::write_status(tree, status.into_iter().filter(|package| !is_doomed(package)).collect())
+    configure::forget(tree, &before, &removed)?;
+    database::write_status(tree, status.into_iter().filter(|package| !is_removed(package)).collect())
 }
 
-fn check(packages: &[String], doomed: &[Paragraph], staying: &[Paragraph]) -> Result<()> {
-    if let Some(name) = packages.iter().find(|name| doomed.iter().all(|package| package.name() != *name)) {
+fn check(packages: &[String], removed: &[Paragraph], staying: &[Paragraph]) -> Result<()> {
+    if let Some(name) = packages.iter().find(|name| removed.iter().all(|package| package.name() != *name)) {
         let advice = text::did_you_mean(name, staying.iter().map(Paragraph::name), "take it out of `remove.packages`");
         fail!("the base image has no package `{name}` to remove", hint = "{advice}");
     }
-    if let Some(package) = doomed.iter().find(|package| package.get("Essential") == "yes") {
+    if let Some(package) = removed.iter().find(|package| package.get("Essential") == "yes") {
         fail!("`{}` is essential to Debian", package.name(), hint = "take it out of `remove.packages`");
     }
     for package in staying {
         for group in relation::needs(package) {
             let meets = |other: &&Paragraph| relation::meets(other, &group);
-            if let Some(needed) = doomed.iter().find(meets).filter(|_| !staying.iter().any(|other| meets(&other))) {
+            if let Some(needed) = removed.iter().find(meets).filter(|_| !staying.iter().any(|other| meets(&other))) {
                 let (needer, needed) = (package.name(), needed.name());
                 fail!("`{needer}` needs `{needed}`, which is in `remove.packages`", hint = "remove both or neither");
             }

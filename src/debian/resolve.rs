@@ -1,4 +1,4 @@
-//! Chooses packages: an ordered closure over their needs, then a check for conflicts.
+//! Chooses packages: an ordered closure over their dependencies, then a check for conflicts.
 //!
 //! One suite has about one candidate for each name, so there is no backtracking. Where that is not enough, the error
 //! says which need could not be met, and naming a package in the recipe settles it.
@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::{Error, Result, anyhow};
 
-use super::archive::{Catalog, Offer, Package};
+use super::archive::{Candidate, Catalog, Package};
 use super::control::Paragraph;
 use super::data::data;
 use super::relation::{self, Relation};
@@ -28,7 +28,7 @@ pub struct Request<'a> {
     pub on_packages: &'a [Package],
     /// A foreign base, with the packages that its dpkg knows.
     pub on_tree: Option<&'a Tree>,
-    /// Earlier pins, kept wherever they still do, even if the index has moved on.
+    /// Earlier pins, kept wherever they still satisfy the dependencies, even if the index has moved on.
     pub keep: &'a [Package],
 }
 
@@ -48,8 +48,8 @@ pub fn resolve(catalog: &Catalog, request: &Request, read_control: ReadControl) 
         request,
         read_control,
         chosen: BTreeMap::new(),
-        answering: BTreeMap::new(),
-        given_up: BTreeSet::new(),
+        providers: BTreeMap::new(),
+        rejected: BTreeSet::new(),
         plain: VecDeque::new(),
         choices: VecDeque::new(),
     };
@@ -81,12 +81,12 @@ struct Solver<'a> {
     request: &'a Request<'a>,
     read_control: ReadControl<'a>,
     chosen: BTreeMap<String, Chosen>,
-    /// For each name, the packages that have answered to it in any version.
-    answering: BTreeMap<String, BTreeSet<String>>,
+    /// For each name, the chosen packages that have had or provided it in any version.
+    providers: BTreeMap<String, BTreeSet<String>>,
     /// Names and versions that were chosen and replaced. None is chosen again, so the search ends.
-    given_up: BTreeSet<(String, String)>,
+    rejected: BTreeSet<(String, String)>,
     plain: VecDeque<Need>,
-    /// Needs with several answers wait for the plain ones, which may bring an answer anyway.
+    /// Dependencies with several candidates are resolved last, since another package may bring in one of them.
     choices: VecDeque<Need>,
 }
 
@@ -98,7 +98,7 @@ impl Solver<'_> {
             controls.extend(waiting::debs(tree)?.into_iter().map(|deb| deb.control));
         }
         for package in self.request.on_packages {
-            controls.push(self.offer_of(package)?.control);
+            controls.push(self.candidate_of(package)?.control);
         }
         for control in controls {
             if !self.is_excluded(control.name()) {
@@ -119,11 +119,11 @@ impl Solver<'_> {
         }
         let wanted = wanted.into_iter().map(Relation::parse).filter(|relation| !self.is_excluded(&relation.name));
         for relation in wanted.collect::<Vec<_>>() {
-            // A real package is never stood in for by one that provides its name.
+            // A real package is always preferred to one that only provides its name.
             let present = self.chosen.get(&relation.name).is_some_and(|chosen| relation.accepts(&chosen.control));
             match self.real(&relation)? {
                 _ if present => {}
-                Some(offer) => self.choose(offer, None),
+                Some(candidate) => self.choose(candidate, None),
                 None => self.choices.push_back(Need { group: vec![relation], of: None }),
             }
         }
@@ -133,117 +133,117 @@ impl Solver<'_> {
     fn meet_needs(&mut self) -> Result<()> {
         while let Some(need) = self.plain.pop_front().or_else(|| self.choices.pop_front()) {
             if !self.is_met(&need.group) {
-                let offer = self.answer(&need)?.ok_or_else(|| self.unmet(&need))?;
-                self.choose(offer, need.of);
+                let candidate = self.choose_provider(&need)?.ok_or_else(|| self.unmet(&need))?;
+                self.choose(candidate, need.of);
             }
         }
         Ok(())
     }
 
-    /// Mends one need that a replaced version has broken, or one conflict. Says whether it found any.
+    /// Fixes one dependency that a replaced version has broken, or one conflict. Says whether it found any.
     fn repair(&mut self) -> Result<bool> {
-        let replaced = |relation: &Relation| self.given_up.iter().any(|(name, _)| *name == relation.name);
+        let replaced = |relation: &Relation| self.rejected.iter().any(|(name, _)| *name == relation.name);
         let removed = |relation: &Relation| self.is_excluded(&relation.name);
         let broken = self.chosen.iter().find_map(|(name, chosen)| {
-            // What was already broken in a foreign base is not ours to mend.
+            // A dependency that was already broken in a foreign base is left alone.
             let is_ours =
                 |group: &[Relation]| chosen.package.is_some() || group.iter().any(|it| replaced(it) || removed(it));
             let group = relation::needs(&chosen.control).find(|group| is_ours(group) && !self.is_met(group))?;
             Some(Need { group, of: Some(name.clone()) })
         });
         if let Some(need) = broken {
-            let offer = match self.answer(&need)? {
-                Some(offer) => Some(offer),
+            let candidate = match self.choose_provider(&need)? {
+                Some(candidate) => Some(candidate),
                 None => need.of.as_deref().and_then(|name| self.newer(name)),
             };
-            self.choose(offer.ok_or_else(|| self.unmet(&need))?, need.of);
+            self.choose(candidate.ok_or_else(|| self.unmet(&need))?, need.of);
             return Ok(true);
         }
-        let Some((name, enemy)) = self.conflict() else { return Ok(false) };
-        let offer = self.newer(&enemy).or_else(|| self.newer(&name)).ok_or_else(|| {
+        let Some((name, relation)) = self.conflict() else { return Ok(false) };
+        let candidate = self.newer(&relation).or_else(|| self.newer(&name)).ok_or_else(|| {
             failure!(
                 "{} cannot be installed beside {}",
                 self.explain(&name),
-                self.explain(&enemy),
+                self.explain(&relation),
                 hint = "leave one out, or list it in `remove.packages`"
             )
         })?;
-        self.choose(offer, None);
+        self.choose(candidate, None);
         Ok(true)
     }
 
     fn conflict(&self) -> Option<(String, String)> {
         self.chosen.iter().find_map(|(name, chosen)| {
-            relation::enemies(&chosen.control).find_map(|enemy| {
+            relation::conflicts(&chosen.control).find_map(|relation| {
                 let is_new = |other: &Chosen| chosen.package.is_some() || other.package.is_some();
-                let other = self.accepted(&enemy).find(|other| other.control.name() != name && is_new(other))?;
+                let other = self.accepted(&relation).find(|other| other.control.name() != name && is_new(other))?;
                 Some((name.clone(), other.control.name().to_owned()))
             })
         })
     }
 
-    /// The first package that meets a need, preferring one that is at peace with those chosen.
-    fn answer(&self, need: &Need) -> Result<Option<Offer>> {
+    /// The first package that satisfies a dependency, preferring one that conflicts with none of those chosen.
+    fn choose_provider(&self, need: &Need) -> Result<Option<Candidate>> {
         let mut group: Vec<&Relation> = need.group.iter().collect();
         group.sort_by_key(|relation| !data().preferred.contains(&relation.name));
         let mut fallback = None;
         for relation in group {
             let offers = match self.real(relation)? {
-                Some(offer) => vec![offer],
+                Some(candidate) => vec![candidate],
                 None => self.providers(relation, need.of.is_none())?,
             };
-            for offer in offers {
-                if self.is_welcome(&offer.control) {
-                    return Ok(Some(offer));
+            for candidate in offers {
+                if self.has_no_conflict(&candidate.control) {
+                    return Ok(Some(candidate));
                 }
-                fallback.get_or_insert(offer);
+                fallback.get_or_insert(candidate);
             }
         }
         Ok(fallback)
     }
 
-    fn real(&self, wanted: &Relation) -> Result<Option<Offer>> {
-        let usable = |offer: &Offer| self.is_usable(offer) && wanted.accepts(&offer.control);
+    fn real(&self, wanted: &Relation) -> Result<Option<Candidate>> {
+        let usable = |candidate: &Candidate| self.is_usable(candidate) && wanted.accepts(&candidate.control);
         Ok(self.kept(&wanted.name)?.into_iter().chain(self.catalog.named(&wanted.name)).find(usable))
     }
 
-    fn providers(&self, wanted: &Relation, must_be_clear: bool) -> Result<Vec<Offer>> {
+    fn providers(&self, wanted: &Relation, must_be_clear: bool) -> Result<Vec<Candidate>> {
         const PRIORITIES: [&str; 4] = ["required", "important", "standard", "optional"];
         let mut offers = self.catalog.providers(wanted);
-        offers.retain(|offer| self.is_usable(offer));
-        offers.sort_by_cached_key(|offer| {
-            let priority = PRIORITIES.iter().position(|known| *known == offer.control.get("Priority"));
-            (priority.unwrap_or(PRIORITIES.len()), offer.package.name.clone())
+        offers.retain(|candidate| self.is_usable(candidate));
+        offers.sort_by_cached_key(|candidate| {
+            let priority = PRIORITIES.iter().position(|known| *known == candidate.control.get("Priority"));
+            (priority.unwrap_or(PRIORITIES.len()), candidate.package.name.clone())
         });
         offers.dedup_by(|one, other| one.package.name == other.package.name);
         if must_be_clear && offers.len() > 1 {
-            let names = text::list(offers.iter().map(|offer| &offer.package.name));
+            let names = text::list(offers.iter().map(|candidate| &candidate.package.name));
             fail!("`{wanted}` is a virtual package", hint = "name one that provides it: {names}");
         }
-        let pinned = |offer: Offer| {
-            let kept = self.kept(&offer.package.name)?;
-            Ok(kept.filter(|kept| self.is_usable(kept) && wanted.accepts(&kept.control)).unwrap_or(offer))
+        let pinned = |candidate: Candidate| {
+            let kept = self.kept(&candidate.package.name)?;
+            Ok(kept.filter(|kept| self.is_usable(kept) && wanted.accepts(&kept.control)).unwrap_or(candidate))
         };
         offers.into_iter().map(pinned).collect()
     }
 
-    fn newer(&self, name: &str) -> Option<Offer> {
+    fn newer(&self, name: &str) -> Option<Candidate> {
         let current = self.chosen.get(name)?.control.version();
-        let is_newer = |offer: &Offer| version::compare(&offer.package.version, current).is_gt();
-        self.catalog.named(name).into_iter().find(|offer| is_newer(offer) && self.is_usable(offer))
+        let is_newer = |candidate: &Candidate| version::compare(&candidate.package.version, current).is_gt();
+        self.catalog.named(name).into_iter().find(|candidate| is_newer(candidate) && self.is_usable(candidate))
     }
 
-    fn kept(&self, name: &str) -> Result<Option<Offer>> {
-        self.request.keep.iter().find(|package| package.name == name).map(|kept| self.offer_of(kept)).transpose()
+    fn kept(&self, name: &str) -> Result<Option<Candidate>> {
+        self.request.keep.iter().find(|package| package.name == name).map(|kept| self.candidate_of(kept)).transpose()
     }
 
-    fn offer_of(&self, package: &Package) -> Result<Offer> {
+    fn candidate_of(&self, package: &Package) -> Result<Candidate> {
         let listed = self.catalog.named(&package.name).into_iter().find(|it| it.package.checksum == package.checksum);
-        let control = listed.map_or_else(|| (self.read_control)(package), |offer| Ok(offer.control))?;
-        Ok(Offer { package: package.clone(), control })
+        let control = listed.map_or_else(|| (self.read_control)(package), |candidate| Ok(candidate.control))?;
+        Ok(Candidate { package: package.clone(), control })
     }
 
-    fn is_usable(&self, Offer { package, .. }: &Offer) -> bool {
+    fn is_usable(&self, Candidate { package, .. }: &Candidate) -> bool {
         let is_backward = |chosen: &Chosen| match version::compare(&package.version, chosen.control.version()) {
             order if chosen.package.is_none() => order.is_le(),
             order => order.is_eq(),
@@ -253,20 +253,20 @@ impl Solver<'_> {
             wanted.name != package.name || wanted.allows(Some(&package.version))
         };
         !self.is_excluded(&package.name)
-            && !self.given_up.contains(&(package.name.clone(), package.version.clone()))
+            && !self.rejected.contains(&(package.name.clone(), package.version.clone()))
             && !self.chosen.get(&package.name).is_some_and(is_backward)
             && self.request.packages.iter().all(is_allowed)
     }
 
-    fn is_welcome(&self, control: &Paragraph) -> bool {
+    fn has_no_conflict(&self, control: &Paragraph) -> bool {
         let is_other = |chosen: &&Chosen| chosen.control.name() != control.name();
         let may_object = |chosen: &&Chosen| {
             let fields = ["Conflicts", "Breaks"].map(|field| chosen.control.get(field));
             fields != ["", ""]
         };
         let mut others = self.chosen.values().filter(is_other).filter(may_object);
-        !relation::enemies(control).any(|enemy| self.accepted(&enemy).any(|chosen| is_other(&chosen)))
-            && !others.any(|other| relation::enemies(&other.control).any(|enemy| enemy.accepts(control)))
+        !relation::conflicts(control).any(|relation| self.accepted(&relation).any(|chosen| is_other(&chosen)))
+            && !others.any(|other| relation::conflicts(&other.control).any(|relation| relation.accepts(control)))
     }
 
     fn is_excluded(&self, name: &str) -> bool {
@@ -274,7 +274,7 @@ impl Solver<'_> {
     }
 
     fn accepted<'s>(&'s self, relation: &'s Relation) -> impl Iterator<Item = &'s Chosen> {
-        let names = self.answering.get(&relation.name).into_iter().flatten();
+        let names = self.providers.get(&relation.name).into_iter().flatten();
         names.filter_map(|name| self.chosen.get(name)).filter(|chosen| relation.accepts(&chosen.control))
     }
 
@@ -282,7 +282,7 @@ impl Solver<'_> {
         group.iter().any(|relation| self.accepted(relation).next().is_some())
     }
 
-    fn choose(&mut self, Offer { package, control }: Offer, needed_by: Option<String>) {
+    fn choose(&mut self, Candidate { package, control }: Candidate, needed_by: Option<String>) {
         for queue in [&mut self.plain, &mut self.choices] {
             queue.retain(|need| need.of.as_ref() != Some(&package.name));
         }
@@ -298,14 +298,14 @@ impl Solver<'_> {
     fn insert(&mut self, chosen: Chosen) {
         let name = chosen.control.name().to_owned();
         for answered in relation::names(&chosen.control) {
-            self.answering.entry(answered).or_default().insert(name.clone());
+            self.providers.entry(answered).or_default().insert(name.clone());
         }
         if let Some(old) = self.chosen.insert(name.clone(), chosen) {
-            self.given_up.insert((name, old.control.version().to_owned()));
+            self.rejected.insert((name, old.control.version().to_owned()));
         }
     }
 
-    /// A package and the chain of needs that brought it in.
+    /// A package and the chain of dependencies that brought it in.
     fn explain(&self, name: &str) -> String {
         let needer = |name: &&str| self.chosen.get(*name)?.needed_by.as_deref();
         let chain: Vec<&str> = std::iter::successors(Some(name), needer).skip(1).take(8).collect();
@@ -323,7 +323,7 @@ impl Solver<'_> {
             );
         }
         let Some(first) = need.group.first() else { return anyhow!("{needer} has an empty dependency") };
-        if self.catalog.named(&first.name).iter().any(|offer| first.accepts(&offer.control)) {
+        if self.catalog.named(&first.name).iter().any(|candidate| first.accepts(&candidate.control)) {
             return failure!(
                 "{needer} needs {wanted}, but other packages need another version",
                 hint = "run `nodesmith lock --update`, \
@@ -331,8 +331,8 @@ impl Solver<'_> {
             );
         }
         match need.of {
-            Some(_) => self.catalog.lacks(first).context(format!("{needer} needs {wanted}")),
-            None => self.catalog.lacks(first),
+            Some(_) => self.catalog.why_unavailable(first).context(format!("{needer} needs {wanted}")),
+            None => self.catalog.why_unavailable(first),
         }
     }
 }

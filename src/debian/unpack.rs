@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::database::{self, Diversion};
 use super::deb::{self, Deb};
 use super::relation::{self, Relation};
-use super::script::Reading;
+use super::script::Analysis;
 use super::waiting;
 use crate::support::error::fail;
 use crate::tree::{Entry, File, Kind, Tree};
@@ -18,7 +18,7 @@ pub fn unpack(tree: &mut Tree, debs: &[Deb]) -> Result<Vec<String>> {
     // The first packages are what dpkg and systemd run on, so their files cannot wait. Only unknown scripts do.
     let is_foundation = unpacked.is_empty();
     let deferred = if is_foundation {
-        names_where(debs, |scripts| matches!(scripts, Reading::Unknown(_)))
+        names_where(debs, |scripts| matches!(scripts, Analysis::Unknown(_)))
     } else {
         deferred(tree, debs, &unpacked)?
     };
@@ -55,7 +55,7 @@ pub fn lay_out(tree: &mut Tree, debs: &[Deb]) -> Result<()> {
     in_order(debs).into_iter().flat_map(|deb| deb.files.iter()).try_for_each(|(path, entry)| place(tree, path, entry))
 }
 
-/// The first package to ship a directory sets its mode, and base-files knows best.
+/// The first package to ship a directory sets its mode, so base-files comes first.
 fn in_order(debs: &[Deb]) -> Vec<&Deb> {
     let mut sorted: Vec<&Deb> = debs.iter().collect();
     sorted.sort_by_key(|deb| (deb.name() != "base-files", deb.name()));
@@ -82,7 +82,7 @@ fn place(tree: &mut Tree, path: &str, entry: &Entry) -> Result<()> {
     tree.insert(path, entry.clone())
 }
 
-fn names_where(debs: &[Deb], test: fn(&Reading) -> bool) -> BTreeSet<&str> {
+fn names_where(debs: &[Deb], test: fn(&Analysis) -> bool) -> BTreeSet<&str> {
     debs.iter().filter(|deb| test(&deb.scripts)).map(Deb::name).collect()
 }
 
@@ -90,7 +90,7 @@ fn names_where(debs: &[Deb], test: fn(&Reading) -> bool) -> BTreeSet<&str> {
 fn deferred<'a>(tree: &Tree, debs: &'a [Deb], unpacked: &BTreeMap<String, String>) -> Result<BTreeSet<&'a str>> {
     let mut waiting = waiting::debs(tree)?;
     waiting.retain(|deb| !unpacked.contains_key(deb.name()));
-    let mut deferred = names_where(debs, |scripts| !matches!(scripts, Reading::Known(_)));
+    let mut deferred = names_where(debs, |scripts| !matches!(scripts, Analysis::Known(_)));
     loop {
         let (late, early): (Vec<&Deb>, Vec<&Deb>) = debs.iter().partition(|deb| deferred.contains(deb.name()));
         let stays = |it: &Relation| unpacked.contains_key(&it.name) && !deferred.contains(it.name.as_str());
@@ -165,7 +165,7 @@ impl<'a> Unpacker<'a> {
         Ok(())
     }
 
-    /// Settles who gets a path that already holds another file, and says whether this package does.
+    /// Decides which package owns a path that already holds another file, and says whether this package does.
     fn take_over(&mut self, path: &str) -> Result<bool> {
         let real = self.tree.locate(path);
         let name = crate::tree::path::name(path);

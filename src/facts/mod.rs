@@ -70,7 +70,7 @@ impl Facts {
         self.version_file.as_ref()?.parse().ok()
     }
 
-    /// What each component is: by its first program if that is clear, and else by what the image says.
+    /// Each component's release: from its first program if that is unambiguous, and else from what the image declares.
     pub fn releases(&self) -> Releases {
         let release = |component: &'static components::Component| {
             let stamp = self.programs.get(component.stamped.first()?.as_str()).and_then(Stamped::only_release);
@@ -80,7 +80,7 @@ impl Facts {
         components::all().iter().filter_map(release).collect()
     }
 
-    /// Who says which release a component is.
+    /// Each place that states a component's release, with what it states.
     pub fn claims(&self, component: &str) -> Vec<(&'static str, Release)> {
         let in_file = self.version_file.as_ref().filter(|_| component == "kubernetes");
         let written = [(KUBERNETES_VERSION, in_file), ("the recipe", self.declared.get(component))];
@@ -108,7 +108,7 @@ fn declared_versions(description: &Description) -> BTreeMap<String, String> {
 
 fn layouts(tree: &Tree) -> Result<Vec<Layout>> {
     let read = |directory: &str| {
-        // Read apart, so that a damaged cache is not taken for a damaged image.
+        // Read first, so that a damaged cache is not taken for a damaged image.
         tree.read(&path::join(directory, layout::INDEX))?;
         let images = layout::read_from_tree(tree, directory).map_err(|error| format!("{error:#}"));
         Ok(Layout { directory: directory.to_owned(), images })

@@ -1,4 +1,4 @@
-//! Finds a program, and reads which release it says it is.
+//! Finds a program, and reads the version that is compiled into it.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use super::{Elf, Release};
 use crate::support::places::{KUBEADM_SHIM, SEARCH_PATH};
 use crate::tree::{Tree, path};
 
-/// A program, and the releases that it says it is. Nearly always that is one, or none.
+/// A program, and the versions that are compiled into it. Nearly always that is one, or none.
 pub struct Stamped {
     pub path: String,
     pub releases: BTreeSet<Release>,

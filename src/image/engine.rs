@@ -86,10 +86,10 @@ impl Engine {
         let mut child = command.spawn().with_context(|| format!("cannot run `{shown}`"))?;
         let stderr = child.stderr.take().context("no pipe")?;
         let finish = || Ok((talk(&mut child), child.wait_with_output()?.status));
-        let ((result, status), complaint) = parallel::join(finish, || files::read_document(stderr))?;
-        // When the engine gives up, its own words say more than our broken pipe.
-        if !status.success() && !complaint.is_empty() {
-            bail!("`{shown}` failed: {}", String::from_utf8_lossy(&complaint).trim());
+        let ((result, status), error_output) = parallel::join(finish, || files::read_document(stderr))?;
+        // When the engine exits early, its own message explains more than our broken pipe.
+        if !status.success() && !error_output.is_empty() {
+            bail!("`{shown}` failed: {}", String::from_utf8_lossy(&error_output).trim());
         }
         result.and_then(|value| {
             if status.success() { Ok(value) } else { Err(anyhow::anyhow!("`{shown}` ended with {status}")) }

@@ -63,7 +63,7 @@ pub fn pack(
     Ok((layer, cached))
 }
 
-/// Spares [`unpack`] the reading of a layer that was just packed from `listing`.
+/// Remembers the listing of a layer that was just packed, so that [`unpack`] need not read the layer.
 pub fn remember_contents(store: &Store, layer: &Layer, listing: Listing) -> Result<()> {
     store.remember(Memo::LayerContents, &layer.blob, &Contents { diff_id: layer.plain.digest, listing })
 }

@@ -119,8 +119,8 @@ pub fn write(image: &Image, directory: &Path) -> Result<()> {
     check_destination(directory)?;
     fs_err::create_dir_all(directory)?;
     // Two builds into one directory would remove each other's blobs.
-    let turn = fs_err::File::open(directory)?;
-    turn.file().lock()?;
+    let lock = fs_err::File::open(directory)?;
+    lock.file().lock()?;
     if !directory.join(MARKER).is_file() {
         files::replace(&directory.join(MARKER), MARKER_CONTENT.as_bytes())?;
     }

@@ -108,7 +108,7 @@ impl Image {
     pub fn blob(&self, descriptor: &Descriptor) -> Result<Blob> {
         let blob = self.source.fetch(descriptor)?;
         if blob != descriptor.blob() {
-            // If the cache is what has the wrong size, reading it says so.
+            // If it is the cached copy that has the wrong size, reading it reports the damage.
             self.store.read_with(&blob, |_| Ok(()))?;
             bail!("the blob {} has {} bytes, but the image says {}", descriptor.digest, blob.size, descriptor.size);
         }

@@ -43,7 +43,7 @@ pub struct Launch {
 }
 
 impl Container {
-    /// Whether it is sure to be started, and no runtime takes its image's name.
+    /// Whether it is sure to be started, and its image's name is one that no runtime accepts.
     pub fn is_sure_to_fail(&self) -> bool {
         let is_final = self.launch.is_some() && !self.image.contains(FIELD) && !self.image.contains('[');
         is_final && self.image.parse::<oci_spec::distribution::Reference>().is_err()
@@ -124,7 +124,7 @@ fn has_pods(object: &Value) -> bool {
         && object.pointer("/spec/suspend").is_none_or(|suspend| suspend != true)
 }
 
-/// Whether a pod asks nothing of its node but Linux and the default runtime.
+/// Whether a pod requires nothing of its node but Linux and the default runtime.
 fn runs_on_any_node(pod: &Map<String, Value>) -> bool {
     let is_os = |label: &str| label.ends_with("kubernetes.io/os");
     let asks_for_linux = |rule: &Value| {

@@ -42,7 +42,7 @@ pub struct KubernetesHosts {
 #[derive(Deserialize)]
 pub struct KubeadmImage {
     pub repository: Repository,
-    pub urgency: u8,
+    pub priority: u8,
     /// Only for the images that are part of a Kubernetes release.
     pub packages: Option<Vec<String>>,
 }

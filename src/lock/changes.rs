@@ -1,4 +1,4 @@
-//! What differs between two locks, and how a lock is made to forget a pin.
+//! What differs between two locks, and how a pin is dropped for `--update`.
 
 use std::collections::{BTreeMap, BTreeSet};
 

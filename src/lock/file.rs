@@ -86,7 +86,7 @@ pub struct PackageRequest {
     pub names: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub without: Vec<String>,
-    /// Stands for the packages or the image that the set is added to.
+    /// A digest of the packages or the image that the set is installed on top of.
     pub on: Option<Digest>,
     /// `URL SUITE COMPONENTS...`, as in apt's sources.
     pub repositories: Vec<String>,

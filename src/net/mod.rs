@@ -50,7 +50,7 @@ impl Net {
         Ok(Self { settings, progress, runtime: Arc::new(runtime), proxied: OnceLock::new(), direct: OnceLock::new() })
     }
 
-    /// Starts a request to exactly this URL: mirrors are the caller's business.
+    /// Starts a request to exactly this URL. The caller applies mirrors.
     pub fn request(&self, method: Method, url: &str) -> Result<RequestBuilder> {
         if self.settings.offline {
             fail!("{} is needed, but --offline forbids the network", redact(url), hint = "run once without it");

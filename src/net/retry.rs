@@ -9,7 +9,8 @@ use super::Net;
 use crate::support::error::{self, Annotate, failure};
 
 const FIRST_WAIT: Duration = Duration::from_millis(200);
-/// A server that rations requests, as Debian's snapshot service does, needs longer than a dropped connection.
+/// A server that limits the rate of requests, as Debian's snapshot service does, needs longer waits than a dropped
+/// connection.
 const THROTTLED_FACTOR: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 

@@ -23,7 +23,7 @@ use crate::support::{parallel, text};
 use crate::system;
 use crate::tree::{Listing, Tree, path};
 
-/// A user's file of this size goes in a layer of its own kind, so that editing a small one uploads little.
+/// A user's files of this size go in a separate layer, so that editing a small one uploads little.
 const LARGE_FILE: u64 = 256 << 10;
 
 /// One platform's image, before anything is compressed.
@@ -38,20 +38,21 @@ pub struct Node {
 }
 
 /// A tree that is changed step by step, each step becoming a layer.
-struct Stack<'a> {
+struct LayerBuilder<'a> {
     tree: Tree,
     lower: Tree,
     layers: Vec<(&'static str, Listing)>,
     removed: &'a [String],
-    /// Those of `removed` that have matched nothing so far.
+    /// The patterns of `removed` that have matched nothing so far.
     unmatched: Vec<&'a String>,
 }
 
-impl Stack<'_> {
-    /// Removes the recipe's `remove.paths` first: deleting a file in a later layer would save nothing.
-    fn cut(&mut self, name: &'static str) -> Result<()> {
+impl LayerBuilder<'_> {
+    /// Ends the current layer. Applies the recipe's `remove.paths` first, since deleting a file in a later layer would
+    /// save nothing.
+    fn finish_layer(&mut self, name: &'static str) -> Result<()> {
         self.remove_unwanted();
-        self.cut_as_it_is(name)
+        self.push_layer(name)
     }
 
     fn remove_unwanted(&mut self) {
@@ -62,7 +63,7 @@ impl Stack<'_> {
         }
     }
 
-    fn cut_as_it_is(&mut self, name: &'static str) -> Result<()> {
+    fn push_layer(&mut self, name: &'static str) -> Result<()> {
         let changes = self.tree.changes_since(&self.lower)?;
         if !changes.is_empty() {
             self.layers.push((name, changes));
@@ -95,52 +96,52 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
     let removed = &description.remove.paths;
     let unmatched =
         removed.iter().filter(|path| !description.remove.matched.contains(path) && !files.has_left_out(path)).collect();
-    let mut stack = Stack { tree: lower.clone(), lower, layers: Vec::new(), removed, unmatched };
+    let mut builder = LayerBuilder { tree: lower.clone(), lower, layers: Vec::new(), removed, unmatched };
     if base.is_some() {
-        debian::remove(&mut stack.tree, &description.remove.packages)?;
-        preloads::remove_outdated(&mut stack.tree, description)?;
+        debian::remove(&mut builder.tree, &description.remove.packages)?;
+        preloads::remove_outdated(&mut builder.tree, description)?;
     } else {
-        debian::unpack(&mut stack.tree, &default_debs)?;
-        stack.cut("os")?;
+        debian::unpack(&mut builder.tree, &default_debs)?;
+        builder.finish_layer("os")?;
     }
     if !extra_debs.is_empty() {
-        debian::unpack(&mut stack.tree, &extra_debs)?;
-        stack.cut("packages")?;
+        debian::unpack(&mut builder.tree, &extra_debs)?;
+        builder.finish_layer("packages")?;
     }
     // From the least to the most often changed, since an engine reuses a layer only if all below it are the same too.
-    components::install(&mut stack.tree, &components, Layer::Runtime)?;
-    stack.cut("runtime")?;
-    preloads::install(&mut stack.tree, &images, Role::System)?;
-    stack.cut("system images")?;
-    components::install(&mut stack.tree, &components, Layer::Kubernetes)?;
-    stack.cut("kubernetes")?;
-    preloads::install(&mut stack.tree, &images, Role::Kubernetes)?;
-    stack.cut("kubernetes images")?;
-    preloads::install(&mut stack.tree, &images, Role::Extra)?;
-    stack.cut("extra images")?;
-    files.at_least(LARGE_FILE).put_in(&mut stack.tree)?;
-    stack.cut_as_it_is("large files")?;
+    components::install(&mut builder.tree, &components, Layer::Runtime)?;
+    builder.finish_layer("runtime")?;
+    preloads::install(&mut builder.tree, &images, Role::System)?;
+    builder.finish_layer("system images")?;
+    components::install(&mut builder.tree, &components, Layer::Kubernetes)?;
+    builder.finish_layer("kubernetes")?;
+    preloads::install(&mut builder.tree, &images, Role::Kubernetes)?;
+    builder.finish_layer("kubernetes images")?;
+    preloads::install(&mut builder.tree, &images, Role::Extra)?;
+    builder.finish_layer("extra images")?;
+    files.at_least(LARGE_FILE).put_in(&mut builder.tree)?;
+    builder.push_layer("large files")?;
 
     let debs: Vec<Deb> = default_debs.into_iter().chain(extra_debs).collect();
     if !debs.is_empty() {
-        debian::configure(&mut stack.tree, &debs, &description.base.repositories)?;
+        debian::configure(&mut builder.tree, &debs, &description.base.repositories)?;
     }
-    components::install(&mut stack.tree, &components, Layer::Configuration)?;
-    settings::apply(&mut stack.tree, description)?;
-    stack.remove_unwanted();
-    files.put_in(&mut stack.tree)?;
-    settings::switch_units(&mut stack.tree, &description.systemd)?;
-    system::refresh_loader_cache(&mut stack.tree)?;
-    stack.tree.write(description::PATH, serde_json::to_vec_pretty(description)?, 0o644)?;
-    stack.cut_as_it_is("configuration")?;
+    components::install(&mut builder.tree, &components, Layer::Configuration)?;
+    settings::apply(&mut builder.tree, description)?;
+    builder.remove_unwanted();
+    files.put_in(&mut builder.tree)?;
+    settings::switch_units(&mut builder.tree, &description.systemd)?;
+    system::refresh_loader_cache(&mut builder.tree)?;
+    builder.tree.write(description::PATH, serde_json::to_vec_pretty(description)?, 0o644)?;
+    builder.push_layer("configuration")?;
 
-    for path in &stack.unmatched {
-        let beside = stack.tree.children(path::parent(path)).map(|(path, _)| path);
+    for path in &builder.unmatched {
+        let beside = builder.tree.children(path::parent(path)).map(|(path, _)| path);
         let advice = text::did_you_mean(path, beside, "check the path");
         inputs.fetcher.progress.warn(&format!("`remove.paths` has {path}, which is not in the image; {advice}"));
     }
 
-    if iptables::is_backend_ignored(&stack.tree, description) {
+    if iptables::is_backend_ignored(&builder.tree, description) {
         inputs.fetcher.progress.warn(
             "`iptables.backend` does not reach the node, because the base image's own entry point chooses a backend; \
              remove the key, or use a base that nodesmith built",
@@ -149,7 +150,7 @@ pub fn assemble(inputs: Inputs, description: &Description) -> Result<Node> {
 
     let config = base.as_ref().map_or_else(|| new_config(description), |(_, variant)| variant.config.clone());
     let config = with_settings(config, description);
-    Ok(Node { description: description.clone(), base, layers: stack.layers, tree: stack.tree, config })
+    Ok(Node { description: description.clone(), base, layers: builder.layers, tree: builder.tree, config })
 }
 
 fn open_packages(inputs: Inputs, packages: &[Package]) -> Result<Vec<Deb>> {

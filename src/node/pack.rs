@@ -24,7 +24,7 @@ pub struct PackedLayer {
     pub cached: bool,
 }
 
-/// Packs one platform, and returns its manifest. `on_packed` hears of each new layer as soon as it is whole.
+/// Packs one platform, and returns its manifest. Calls `on_packed` with each new layer as soon as it is written.
 pub fn pack(
     node: &Node,
     progress: &dyn Progress,

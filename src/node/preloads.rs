@@ -20,9 +20,9 @@ use crate::tree::{Tree, path};
 
 /// zstd is several times faster than the gzip around it would be, and smaller, and leaves a node less to copy at boot.
 const COMPRESSION: Compression = Compression::Zstd;
-/// When a node imports an image that kubeadm does not ask for: one of a manifest, and one of the user's.
-const ADD_ON_URGENCY: u8 = 30;
-const EXTRA_URGENCY: u8 = 50;
+/// The import priority of images that kubeadm does not need: those of a manifest, and then the user's own.
+const ADD_ON_PRIORITY: u8 = 30;
+const EXTRA_PRIORITY: u8 = 50;
 
 pub struct Opened<'a> {
     preload: &'a Preload,
@@ -178,17 +178,17 @@ pub fn install(tree: &mut Tree, images: &[Opened], role: Role) -> Result<()> {
     Ok(())
 }
 
-/// `URGENCY-NAME-HASH`: a node imports the directories in order, and the hash tells equal short names apart.
+/// `PRIORITY-NAME-HASH`: a node imports the directories in order, and the hash tells equal short names apart.
 fn directory_of(preload: &Preload) -> Option<String> {
     let name = preload.names.first()?;
     let of_kubeadm = UPSTREAM.images.values().find(|image| image.repository == name.repository);
-    let urgency = if preload.role == Role::Extra {
-        EXTRA_URGENCY
+    let priority = if preload.role == Role::Extra {
+        EXTRA_PRIORITY
     } else {
-        of_kubeadm.map_or(ADD_ON_URGENCY, |image| image.urgency)
+        of_kubeadm.map_or(ADD_ON_PRIORITY, |image| image.priority)
     };
     let hash = Digest::of(name.to_string().as_bytes()).short();
-    Some(format!("{}/{urgency}-{}-{hash}", preloaded::DIRECTORY, path::name(&name.repository.path)))
+    Some(format!("{}/{priority}-{}-{hash}", preloaded::DIRECTORY, path::name(&name.repository.path)))
 }
 
 /// Removes the base image's preloads that the recipe removes or replaces, and those of a Kubernetes that it replaces.

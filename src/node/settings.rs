@@ -19,7 +19,7 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     }
     iptables::configure(tree, description)?;
     part::add(tree, "first-boot")?;
-    // A kubeadm that a base image has in that place is someone's choice.
+    // If a base image has its own kubeadm at the shim's path, it is left alone.
     let is_free = tree.entry(LOCAL_KUBEADM).is_none() || tree.resolve(LOCAL_KUBEADM).as_deref() == Some(KUBEADM_SHIM);
     if description.kubernetes().is_some() && is_free {
         part::add(tree, "kubeadm")?;

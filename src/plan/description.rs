@@ -1,4 +1,4 @@
-//! One platform of a recipe with every question answered: all that is needed to build it, and nothing of the host.
+//! One platform of a recipe with every input pinned: all that is needed to build it, and nothing of the host.
 //!
 //! The image carries this as JSON, so a field that is added must have a default.
 

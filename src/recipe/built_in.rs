@@ -63,7 +63,7 @@ impl Origin {
     }
 
     /// The built-in recipe for a release: its own minor's, or else the nearest.
-    pub fn suiting(release: Option<&Release>) -> &'static str {
+    pub fn for_release(release: Option<&Release>) -> &'static str {
         let wanted = release.and_then(Release::minor).unwrap_or(u64::MAX);
         let minors =
             RECIPES.iter().filter_map(|(name, _)| Some((*name, name.strip_prefix("v1.")?.parse::<u64>().ok()?)));

@@ -15,7 +15,7 @@ const WITH_OWN_KEYS: [&str; 4] = ["cni", "containerd", "iptables", "kubernetes"]
 impl TryFrom<BTreeMap<String, Component>> for OtherComponents {
     type Error = anyhow::Error;
 
-    /// What a lock has inherited has not met the schema, and may come from a later nodesmith.
+    /// A recipe that a lock has stored was not validated against the schema, and may come from a later nodesmith.
     fn try_from(tables: BTreeMap<String, Component>) -> anyhow::Result<Self> {
         tables.keys().try_for_each(|name| components::get(name).map(drop))?;
         Ok(Self(tables))

@@ -81,16 +81,16 @@ impl<T: JsonSchema> JsonSchema for OrFalse<T> {
     }
 }
 
-/// What text is read against.
+/// What a value is interpreted relative to.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct ValueContext<'a> {
     /// The directory of the recipe that holds the text.
     pub directory: &'a Path,
     pub rule_ids: &'a [&'a str],
 }
 
 impl Format {
-    pub fn normalize(self, written: &str, surroundings: Surroundings) -> Result<String> {
+    pub fn normalize(self, written: &str, context: ValueContext) -> Result<String> {
         let text = if self == Self::Value { written } else { written.trim() };
         if text.contains(|letter: char| letter.is_control() || lossless::is_reserved(letter)) {
             fail!("this holds a line break or another control character", hint = "remove it");
@@ -98,7 +98,7 @@ impl Format {
         if text.is_empty() && self != Self::Value {
             fail!("this is empty", hint = "fill it in or remove it");
         }
-        let host_path = || surroundings.directory.join(text).to_string_lossy().into_owned();
+        let host_path = || context.directory.join(text).to_string_lossy().into_owned();
         Ok(match self {
             Self::Name | Self::Value => text.to_owned(),
             Self::Arch => text.parse::<Platform>()?.arch().to_owned(),
@@ -135,18 +135,18 @@ impl Format {
                 Some(_) => text.to_owned(),
                 None => fail!("`{text}` is not one flag", hint = "write each as \"--name=value\""),
             },
-            Self::RuleId if surroundings.rule_ids.contains(&text) => text.to_owned(),
+            Self::RuleId if context.rule_ids.contains(&text) => text.to_owned(),
             Self::RuleId => {
-                fail!("no rule has the id `{text}`", hint = "{}", text::choose_from(text, surroundings.rule_ids))
+                fail!("no rule has the id `{text}`", hint = "{}", text::choose_from(text, context.rule_ids))
             }
             Self::Package => word(&text.to_ascii_lowercase(), "a package name", "+-.")?,
             Self::PackageVersion => match text.split_once('=') {
                 Some((name, version)) => format!(
                     "{}={}",
-                    Self::Package.normalize(name, surroundings)?,
+                    Self::Package.normalize(name, context)?,
                     word(version.trim(), "a version", ".+~-:")?
                 ),
-                None => Self::Package.normalize(text, surroundings)?,
+                None => Self::Package.normalize(text, context)?,
             },
             Self::RegistryHost => {
                 word(text.trim_start_matches("https://").trim_end_matches('/'), "a registry's host", ".-_:")?

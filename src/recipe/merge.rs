@@ -51,7 +51,7 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
 
     merge_tables(&mut parent, child);
     parent.remove("extends");
-    // `false` has done its work of replacing the parent's value.
+    // `false` only served to drop the parent's value.
     let is_kept = |key: &str, value: &mut Value| key == "debian" || !value.is_bool();
     parent.retain(is_kept);
     parent.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(|table| table.retain(is_kept));

@@ -18,7 +18,7 @@ use anyhow::Result;
 use toml::Table;
 
 pub use self::built_in::Origin;
-use self::format::Surroundings;
+use self::format::ValueContext;
 pub use self::format::{NETWORK_MANIFESTS, STORAGE_MANIFESTS};
 pub use self::merge::merge_tables;
 use self::mistakes::Document;
@@ -112,7 +112,7 @@ impl Loader<'_> {
             }
             Origin::BuiltIn(name) => self.built_in(name, name),
             origin @ Origin::Release(release) => {
-                Ok(with_release(self.built_in(&origin.name(), Origin::suiting(Some(release)))?, release))
+                Ok(with_release(self.built_in(&origin.name(), Origin::for_release(Some(release)))?, release))
             }
         }
     }
@@ -130,8 +130,8 @@ impl Loader<'_> {
     }
 
     fn read(&mut self, mut document: Document, directory: &Path) -> Result<Table> {
-        let surroundings = Surroundings { directory, rule_ids: self.options.rule_ids };
-        let (table, places) = parse::parse(&mut document, surroundings);
+        let context = ValueContext { directory, rule_ids: self.options.rule_ids };
+        let (table, places) = parse::parse(&mut document, context);
         let validator = self.validator.take().map_or_else(Validator::new, Ok)?;
         self.validator.insert(validator).validate(&table, &places, &mut document);
         let parent = table.get("extends").and_then(toml::Value::as_str).map(|name| self.find_parent(name, directory));

@@ -11,7 +11,7 @@ use serde_json::Value as Schema;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Spanned, Table, Value};
 
-use super::format::{self, Format, Surroundings};
+use super::format::{self, Format, ValueContext};
 use super::mistakes::Document;
 use super::rules;
 use super::schema::{self, SCHEMA};
@@ -34,20 +34,20 @@ pub struct Place {
 }
 
 /// Notes the mistakes that it meets in `document`.
-pub fn parse(document: &mut Document, surroundings: Surroundings) -> (Table, Places) {
+pub fn parse(document: &mut Document, context: ValueContext) -> (Table, Places) {
     let text = document.text.clone();
     let (table, errors) = DeTable::parse_recoverable(&text);
     for error in &errors {
         document.note_broken(error.span().unwrap_or(0..0), anyhow!("this is not TOML: {}", error.message()));
     }
     let root = Place { name: String::new(), key: 0..0, value: 0..0, schema: &SCHEMA, by_architecture: false };
-    let mut reader = Reader { document, surroundings, places: Places::from([(Vec::new(), root.clone())]) };
+    let mut reader = Reader { document, context, places: Places::from([(Vec::new(), root.clone())]) };
     (reader.table(table.get_ref(), &SCHEMA, &[], &root), reader.places)
 }
 
 struct Reader<'a> {
     document: &'a mut Document,
-    surroundings: Surroundings<'a>,
+    context: ValueContext<'a>,
     places: Places,
 }
 
@@ -89,7 +89,7 @@ impl Reader<'_> {
     }
 
     fn text(&mut self, written: &str, place: Range<usize>, schema: &Schema) -> String {
-        match Format::deserialize(&schema[format::KEYWORD]).map(|format| format.normalize(written, self.surroundings)) {
+        match Format::deserialize(&schema[format::KEYWORD]).map(|format| format.normalize(written, self.context)) {
             Ok(Ok(normal)) => return normal,
             Ok(Err(error)) => self.document.note(place, error),
             Err(_) if schema.get("enum").is_some() => return written.trim().to_ascii_lowercase(),

@@ -41,7 +41,7 @@ impl Refused {
 
 pub struct Client {
     pub fetcher: Arc<Fetcher>,
-    /// The repository that is really asked: a mirror's, if one stands in.
+    /// The repository that requests go to: a mirror's, if one is set.
     pub repository: Repository,
     pub access: Access,
     scheme: Mutex<Option<&'static str>>,

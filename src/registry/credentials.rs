@@ -54,7 +54,7 @@ fn candidate_files() -> impl Iterator<Item = PathBuf> {
     files.into_iter().flatten()
 }
 
-/// Follows Docker's order: a helper has the last word, and `auths` counts only if there is none that works.
+/// Follows Docker's order: a helper's answer is final, and `auths` counts only if there is no helper that works.
 /// No error quotes the file or a helper's output: either may hold the secret.
 fn read(file: &Path, repository: &Repository, warn: impl Fn(Error)) -> Result<Option<RegistryAuth>> {
     let text = files::read_text(file)?;

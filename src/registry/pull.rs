@@ -89,7 +89,8 @@ impl Client {
         })
     }
 
-    /// The digest of the manifest with this tag or digest. It tries HEAD first, which Docker Hub does not ration.
+    /// The digest of the manifest with this tag or digest. It tries HEAD first, which Docker Hub does not count as a
+    /// pull.
     pub(super) fn resolve(&self, name: &str) -> Result<Option<Digest>> {
         let answer = self.fetcher.net.retry(|| {
             let response = self.ask_for_manifest(Method::HEAD, name)?;
@@ -125,7 +126,7 @@ impl Remote {
             let response = if kind == "manifests" {
                 client.ask_for_manifest(Method::GET, &digest.to_string())?
             } else {
-                client.note_home(&digest);
+                client.remember_repository(&digest);
                 client.send(Method::GET, &client.url(&format!("blobs/{digest}"))?, |get| get.headers(range.clone()))?
             };
             match response.status() {

@@ -1,4 +1,5 @@
-//! Writes images to a repository, each thing after all that it names, so that a cut push leaves nothing dangling.
+//! Writes images to a repository: blobs, then manifests, then indexes, so that an interrupted push leaves no dangling
+//! reference.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -22,8 +23,8 @@ use crate::support::parallel;
 /// A repository that is being pushed to. It may be shared between threads, and sends no blob twice.
 pub struct Destination {
     pub(super) client: Arc<Client>,
-    /// Whether each blob is known to be there. The inner lock is held while that is being seen to.
-    settled: Mutex<BTreeMap<Digest, Arc<Mutex<bool>>>>,
+    /// Whether each blob is known to be there. The inner lock is held while the blob is checked or uploaded.
+    present: Mutex<BTreeMap<Digest, Arc<Mutex<bool>>>>,
     transfers: Mutex<Transfers>,
 }
 
@@ -37,8 +38,8 @@ pub struct Transfers {
 
 impl Registries {
     pub fn destination(&self, repository: &Repository) -> Destination {
-        let (settled, transfers) = Default::default();
-        Destination { client: self.client(repository, Access::Push), settled, transfers }
+        let (present, transfers) = Default::default();
+        Destination { client: self.client(repository, Access::Push), present, transfers }
     }
 }
 
@@ -58,7 +59,7 @@ impl Destination {
     pub fn check_login(&self, tags: &[String]) -> Result<()> {
         let check = || {
             if tags.is_empty() {
-                // Any name will do to have the login looked at.
+                // A request for any name makes the registry check the login.
                 return unless_forbidden(self.client.resolve("latest")).map(drop);
             }
             for tag in tags {
@@ -81,7 +82,7 @@ impl Destination {
 
     /// Sends a blob of the store, such as a layer whose image is not finished yet.
     pub fn push_blob(&self, blob: &Blob) -> Result<()> {
-        self.provide(blob, None, || Ok(())).with_context(|| format!("cannot push to {}", self.repository()))
+        self.ensure_blob(blob, None, || Ok(())).with_context(|| format!("cannot push to {}", self.repository()))
     }
 
     /// The blobs of an image that the repository lacks.
@@ -102,7 +103,7 @@ impl Destination {
             contents.sort_by_key(|blob| std::cmp::Reverse(blob.size));
             let mut origins = image.names.iter().map(|name| &name.repository);
             let neighbour = origins.find(|origin| origin.registry == self.repository().registry);
-            parallel::map(&contents, |blob| self.provide(&blob.blob(), neighbour, || image.blob(blob).map(drop)))?;
+            parallel::map(&contents, |blob| self.ensure_blob(&blob.blob(), neighbour, || image.blob(blob).map(drop)))?;
 
             let put = |manifest: &Descriptor| {
                 image.blob(manifest)?;
@@ -162,16 +163,17 @@ impl Destination {
         Ok(response)
     }
 
-    /// Sees to it that the repository has a blob. `fetch` brings it into the store, if it must be uploaded.
-    fn provide(&self, blob: &Blob, neighbour: Option<&Repository>, fetch: impl Fn() -> Result<()>) -> Result<()> {
-        let entry = Arc::clone(locked(&self.settled).entry(blob.digest).or_default());
-        let mut settled = locked(&entry);
-        if *settled {
+    /// Makes sure that the repository has a blob. `fetch` brings it into the store, if it must be uploaded.
+    fn ensure_blob(&self, blob: &Blob, neighbour: Option<&Repository>, fetch: impl Fn() -> Result<()>) -> Result<()> {
+        let entry = Arc::clone(locked(&self.present).entry(blob.digest).or_default());
+        let mut present = locked(&entry);
+        if *present {
             return Ok(());
         }
         let client = &self.client;
         if !unless_forbidden(client.has_blob(blob))? {
-            let from = neighbour.map(|repository| repository.path.clone()).or_else(|| client.home(&blob.digest));
+            let from =
+                neighbour.map(|repository| repository.path.clone()).or_else(|| client.known_repository(&blob.digest));
             let from = from.filter(|from| *from != client.repository.path);
             if from.map_or(Ok(false), |from| client.mount(blob, &from))? {
                 locked(&self.transfers).mounted_blobs += 1;
@@ -184,8 +186,8 @@ impl Destination {
                 transfers.uploaded_bytes += blob.size;
             }
         }
-        client.note_home(&blob.digest);
-        *settled = true;
+        client.remember_repository(&blob.digest);
+        *present = true;
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Reads from a host that a registry redirects to, and that wants a token of its own. No login is in reach of this code.
+//! Reads from a host that a registry redirects to, and that wants a token of its own. This code never sees a login.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

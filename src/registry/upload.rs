@@ -40,7 +40,7 @@ impl Client {
         }))
     }
 
-    pub(super) fn note_home(&self, digest: &Digest) {
+    pub(super) fn remember_repository(&self, digest: &Digest) {
         // Only a hint, whose loss costs an upload.
         let _ = self.fetcher.store.remember(
             Memo::BlobRepository,
@@ -49,7 +49,7 @@ impl Client {
         );
     }
 
-    pub(super) fn home(&self, digest: &Digest) -> Option<String> {
+    pub(super) fn known_repository(&self, digest: &Digest) -> Option<String> {
         self.fetcher.store.recall(Memo::BlobRepository, &(&self.repository.registry, digest))
     }
 
@@ -101,7 +101,7 @@ impl Client {
                     reply.and_then(successful).and_then(|_| stored())
                 }
             };
-            // A damaged cache entry breaks the request as a bad network does, but waiting does not mend it.
+            // A damaged cache entry breaks the request as a bad network does, but a retry cannot help.
             result.or_else(|error| self.fetcher.store.read_with(blob, |_| Err(error)))
         })
     }

@@ -69,8 +69,8 @@ impl Entry {
         Reference { digest: None, ..self.reference.clone() }
     }
 
-    /// Of two claims to one tag, the one that stands: a moving tag goes to the newer Kubernetes.
-    pub fn prevailing(self, other: Self) -> Result<Self> {
+    /// Of two entries for one tag, the one that is kept: a moving tag goes to the newer Kubernetes.
+    pub fn preferred(self, other: Self) -> Result<Self> {
         if self.digest == other.digest {
             return Ok(if self.moving { other } else { self });
         }
@@ -88,15 +88,15 @@ impl Entry {
 }
 
 /// One entry for each tag, in the order of first mention.
-pub fn settle(claims: impl IntoIterator<Item = Entry>) -> Result<Vec<Entry>> {
-    let mut settled: Vec<Entry> = Vec::new();
+pub fn deduplicate(claims: impl IntoIterator<Item = Entry>) -> Result<Vec<Entry>> {
+    let mut unique: Vec<Entry> = Vec::new();
     for claim in claims {
-        match settled.iter_mut().find(|entry| entry.name() == claim.name()) {
-            Some(entry) => *entry = entry.clone().prevailing(claim)?,
-            None => settled.push(claim),
+        match unique.iter_mut().find(|entry| entry.name() == claim.name()) {
+            Some(entry) => *entry = entry.clone().preferred(claim)?,
+            None => unique.push(claim),
         }
     }
-    Ok(settled)
+    Ok(unique)
 }
 
 impl ReleaseFile {
@@ -132,7 +132,7 @@ impl ReleaseFile {
                 );
             }
         }
-        settle(file.images.iter().cloned())?;
+        deduplicate(file.images.iter().cloned())?;
         Ok(file)
     }
 
@@ -149,8 +149,8 @@ impl ReleaseFile {
         let directory = files::directory_of(path);
         fs_err::create_dir_all(&directory)?;
         // The file is replaced, and so cannot carry a lock. Where its directory cannot either, go without.
-        let turn = fs_err::File::open(&directory)?;
-        let _ = turn.file().lock();
+        let lock = fs_err::File::open(&directory)?;
+        let _ = lock.file().lock();
 
         let old = Self::read_or_new(path)?;
         let mut file = old.clone();
@@ -174,6 +174,6 @@ impl ReleaseFile {
     /// never undoes another's change.
     pub fn merge(path: &Path, parts: Vec<Self>) -> Result<Self> {
         let entries = parts.into_iter().flat_map(|part| part.images);
-        Self::update(path, |old| settle(entries.filter(|entry| !old.images.contains(entry))))
+        Self::update(path, |old| deduplicate(entries.filter(|entry| !old.images.contains(entry))))
     }
 }

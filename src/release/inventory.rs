@@ -1,4 +1,4 @@
-//! What an image holds. Its files are the witness; its description adds where things came from.
+//! What an image holds. Versions are read from its files, and its description adds where they came from.
 
 use std::collections::BTreeMap;
 

@@ -21,11 +21,11 @@ const UPSTREAM: &str = "docker.io/kindest/node";
 
 pub struct Pinner<'a> {
     pub registries: &'a Registries,
-    /// Answers for the repositories that it lists, in place of their registries.
+    /// Consulted for the repositories that it lists, in place of their registries.
     pub release: Option<&'a ReleaseFile>,
     /// Further repositories of node images.
     pub repositories: &'a [Repository],
-    /// Judge the pins that are there, instead of finding new ones.
+    /// Check the pins that are there, instead of finding new ones.
     pub check: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Publishes images to repositories. No tag moves until every image is whole everywhere and every tag is allowed.
+//! Publishes images to repositories. No tag moves until every image is in every repository and every tag is allowed.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -74,14 +74,14 @@ impl<'a> Plan<'a> {
         let mut steps = Vec::new();
         for destination in destinations {
             let claims = candidates.iter().flat_map(|candidate| candidate.claims(destination));
-            for entry in file::settle(claims).bad_input()? {
+            for entry in file::deduplicate(claims).bad_input()? {
                 let mut images = candidates.iter().map(|candidate| &candidate.image);
                 let image = images.find(|image| image.root.digest == entry.digest);
                 steps.extend(image.map(|image| Step { entry, previous: None, destination, image }));
             }
         }
         let mut plan = Self { steps, destinations, candidates, force };
-        // A repository that does not exist yet may refuse every question. It is asked again before any tag is set.
+        // A repository that does not exist yet may refuse every request. It is checked again before any tag is set.
         plan.look_at_tags(if dry_run { IfUnreadable::Fail } else { IfUnreadable::GoOn })?;
         Ok(plan)
     }
@@ -127,8 +127,8 @@ impl<'a> Plan<'a> {
         Ok(missing.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    /// Returns the failures to attach an SBOM. Those hold no tag back, since an image is whole without one.
-    pub fn carry_out(&mut self, with_sbom: bool) -> Result<Vec<Error>> {
+    /// Returns the failures to attach an SBOM. Those do not stop the tagging, since an image is complete without one.
+    pub fn execute(&mut self, with_sbom: bool) -> Result<Vec<Error>> {
         let mut failures = Vec::new();
         // One repository after another, so that a later one can mount what an earlier one was sent.
         for destination in self.destinations {

@@ -35,7 +35,7 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
         (Some(Release::Exact(version)), _) => Some(version.clone()),
         (Some(Release::Marker(_)), Some(old)) => Some(old.version.clone()),
         (Some(release @ Release::Marker(marker)), None) => {
-            pinner.may_ask(&format!("Kubernetes {release}"))?;
+            pinner.require_unlocked(&format!("Kubernetes {release}"))?;
             Some(upstream::read_marker(&inputs.fetcher.net, marker)?)
         }
     };
@@ -142,11 +142,14 @@ fn version_in(inputs: Inputs, tree: &Tree) -> Result<Option<Version>> {
 /// is asked first, since it is at hand and may be patched.
 fn tags_from_source(pinner: &Pinner, version: &Version, input: &Input, is_own: bool) -> Result<KubeadmTags> {
     let inputs = pinner.inputs;
-    let on_github =
-        || pinner.may_ask("kubeadm's image tags").and_then(|()| upstream::kubeadm_source(&inputs.fetcher.net, version));
+    let on_github = || {
+        pinner
+            .require_unlocked("kubeadm's image tags")
+            .and_then(|()| upstream::kubeadm_source(&inputs.fetcher.net, version))
+    };
     let in_input = || constants_in(inputs, input)?.ok_or_else(|| anyhow!("{} has no source code", input.name()));
     if pinner.locked {
-        pinner.may_ask("kubeadm's image tags")?;
+        pinner.require_unlocked("kubeadm's image tags")?;
     }
     let (first, second): (&dyn Fn() -> Result<String>, &dyn Fn() -> Result<String>) =
         if is_own { (&in_input, &on_github) } else { (&on_github, &in_input) };

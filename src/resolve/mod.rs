@@ -1,7 +1,8 @@
 //! Resolves a recipe to pins.
 //!
-//! Resolving asks one question for each input, and takes the answer from the old lock if it has one. The new lock holds
-//! the answers that were used, so it changes only as far as the recipe did, and is stale exactly when it would change.
+//! Each input's pin is reused from the old lock if it is there, and otherwise looked up on its server. The new lock
+//! holds the pins that were used, so it changes only as far as the recipe did, and is stale exactly when it would
+//! change.
 
 mod conversions;
 mod describe;

@@ -1,4 +1,4 @@
-//! Pins one platform's inputs: from the old lock wherever it has the answer, and otherwise from their servers.
+//! Pins one platform's inputs: from the old lock wherever it has the pin, and otherwise from their servers.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -59,8 +59,8 @@ impl<'a> Pinner<'a> {
         self.old.platforms.get(&self.inputs.platform)
     }
 
-    /// Call before asking a server about `what`.
-    pub fn may_ask(&self, what: &str) -> Result<()> {
+    /// Fails under `--locked`. Call it before asking a server about `what`.
+    pub fn require_unlocked(&self, what: &str) -> Result<()> {
         if self.locked {
             return Err(Stale(format!("it has no pin for {what} on {}", self.inputs.platform)).into());
         }
@@ -163,7 +163,7 @@ impl<'a> Pinner<'a> {
             .find(|pin| pin.url == url);
         let checksum = match stated.or(locked.map(|pin| pin.checksum)) {
             Some(checksum) => checksum,
-            None => self.may_ask(&format!("{user} {}", version.unwrap_or(url))).and_then(|()| find())?,
+            None => self.require_unlocked(&format!("{user} {}", version.unwrap_or(url))).and_then(|()| find())?,
         };
         self.pins
             .downloads
@@ -249,7 +249,7 @@ impl<'a> Pinner<'a> {
                 let known =
                     others.find_map(|pins| pins.images.get(reference)).map(|pin| pin.digest).or(reference.digest);
                 if known.is_none() || self.locked {
-                    self.may_ask(&format!("the image {reference}"))?;
+                    self.require_unlocked(&format!("the image {reference}"))?;
                 }
                 let (image, variant) =
                     self.inputs.image(&known.map_or(reference.clone(), |digest| reference.pinned(digest)))?;
@@ -276,7 +276,7 @@ impl<'a> Pinner<'a> {
             .ok_or_else(|| failure!("the lock has no package for {user}", hint = "run `nodesmith lock --update`"))
     }
 
-    /// Packages with what they depend on. `on` stands for what the request adds them to.
+    /// Packages with their dependencies. `on` is a digest of what they are installed on top of.
     pub fn packages(&mut self, user: &str, request: &Request, on: Option<Digest>) -> Result<Vec<Package>> {
         if request.packages.is_empty() && !request.essential {
             return Ok(Vec::new());
@@ -308,7 +308,7 @@ impl<'a> Pinner<'a> {
         let packages = match old {
             Some(old) if old.request == request => old.packages.clone(),
             _ => {
-                self.may_ask(&request.what_is_new(user, old.map(|old| &old.request)))?;
+                self.require_unlocked(&request.what_is_new(user, old.map(|old| &old.request)))?;
                 let keep = old.map(|old| still_offered(old, &request.repositories)).unwrap_or_default();
                 choose(self.catalog()?, &keep)
                     .with_context(|| format!("cannot choose the packages of `{user}` for {}", self.inputs.platform))?

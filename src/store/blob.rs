@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::part::Window;
+use super::slice::Window;
 use super::{SCRATCH, Store};
 use crate::support::digest::{Blob, Hashing};
 use crate::support::files::Temporary;
@@ -46,7 +46,7 @@ pub struct BlobReader {
     store: Store,
     expected: Blob,
     file: Window,
-    /// `None` for a blob that is known to be sound.
+    /// `None` for a blob that this process has already verified.
     seen: Option<Hashing<io::Sink>>,
     modified: SystemTime,
 }
@@ -55,7 +55,7 @@ impl BlobReader {
     pub(super) fn new(store: &Store, blob: &Blob) -> Result<Self> {
         let file = store.window(blob)?;
         let modified = file.modified()?;
-        let seen = (store.sound().get(blob) != Some(&modified)).then(|| Hashing::new(io::sink()));
+        let seen = (store.verified().get(blob) != Some(&modified)).then(|| Hashing::new(io::sink()));
         Ok(Self { store: store.clone(), expected: *blob, file, seen, modified })
     }
 
@@ -77,7 +77,7 @@ impl Read for BlobReader {
                 if seen.blob() != self.expected {
                     return Err(self.store.damaged(&self.expected));
                 }
-                self.store.sound().insert(self.expected, self.modified);
+                self.store.verified().insert(self.expected, self.modified);
             }
         }
         Ok(length)
@@ -85,19 +85,19 @@ impl Read for BlobReader {
 }
 
 impl Store {
-    fn sound(&self) -> MutexGuard<'_, BTreeMap<Blob, SystemTime>> {
-        self.0.sound.lock().unwrap_or_else(PoisonError::into_inner)
+    fn verified(&self) -> MutexGuard<'_, BTreeMap<Blob, SystemTime>> {
+        self.0.verified.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Call for a blob that was hashed as it was written.
     pub(super) fn note_written(&self, blob: &Blob) {
         let modified = self.window(blob).and_then(|window| window.modified());
-        self.sound().extend(modified.map(|modified| (*blob, modified)));
+        self.verified().extend(modified.map(|modified| (*blob, modified)));
     }
 
     pub(super) fn damaged(&self, blob: &Blob) -> io::Error {
         self.0.found_damage.store(true, Ordering::Relaxed);
-        self.forget_part(&blob.digest);
+        self.forget_slice(&blob.digest);
         io::Error::other(format!("the cache entry {} is damaged", self.blob_path(&blob.digest).display()))
     }
 }

@@ -19,8 +19,8 @@ use crate::support::progress::{Progress, Tracked};
 
 /// The largest single input. A server tarball is under 1 GiB.
 const DOWNLOAD_LIMIT: u64 = 16 << 30;
-/// The progress that earns a download another round of retries.
-const WORTH_GOING_ON: u64 = 1 << 20;
+/// A download that has advanced this far gets another round of retries.
+const PROGRESS_FOR_MORE_RETRIES: u64 = 1 << 20;
 
 pub struct Fetcher {
     pub store: Store,
@@ -44,7 +44,7 @@ impl Fetcher {
         self.vendor.as_ref().is_some_and(|vendor| vendor.path(checksum).is_file())
     }
 
-    /// An input that is at hand without the network.
+    /// An input that is in the cache or the vendor directory.
     pub fn local(&self, checksum: &Checksum) -> Result<Option<Blob>> {
         let cached = match checksum {
             Checksum::Sha256(digest) => self.store.find(digest),
@@ -121,7 +121,7 @@ impl Fetcher {
                 hint = "run once without --offline, or pass --vendor"
             );
         }
-        let _turn = self.store.exclusively(&format!("download-{}", checksum.hex()))?;
+        let _guard = self.store.exclusively(&format!("download-{}", checksum.hex()))?;
         if let Some(blob) = self.local(checksum)? {
             return Ok(blob);
         }
@@ -146,7 +146,7 @@ impl Fetcher {
         let mut reached = partial.size();
         while let Err(error) = self.net.retry(|| attempt(&mut partial)) {
             // A large file over a poor line is cut more often than there are retries, but gets further each time.
-            if partial.size() < reached + WORTH_GOING_ON || partial.size() > DOWNLOAD_LIMIT {
+            if partial.size() < reached + PROGRESS_FOR_MORE_RETRIES || partial.size() > DOWNLOAD_LIMIT {
                 return Err(error);
             }
             reached = partial.size();
@@ -209,7 +209,7 @@ impl Fetcher {
 }
 
 struct Transfer {
-    /// The bytes came in pieces, so a wrong checksum may be the pieces' fault.
+    /// The download was resumed, so a wrong checksum may come from joining two different responses.
     doubtful: bool,
     web_page: bool,
 }

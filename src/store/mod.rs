@@ -1,15 +1,15 @@
 //! The content-addressed cache.
 //!
 //! Nothing that was left in it is trusted: a command hashes every blob that it reads, and a memo carries its own
-//! digest. So nothing is synced to disk either, and whatever a crash or a stranger damages is noticed, dropped and
-//! made again.
+//! digest. So nothing is synced to disk either: an entry that a crash or another program damages is noticed, dropped
+//! and made again.
 
 mod blob;
 mod fetch;
 mod memo;
-mod part;
 mod partial;
-mod upkeep;
+mod prune;
+mod slice;
 pub mod vendor;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +25,7 @@ use sha2::Sha512;
 pub use self::blob::{BlobReader, BlobWriter};
 pub use self::fetch::{Fetcher, WrongChecksum};
 pub use self::memo::Memo;
-pub use self::upkeep::{Prune, prune, usage};
+pub use self::prune::{Prune, prune, usage};
 use crate::support::digest::{Blob, Checksum, Digest, Hashing};
 use crate::support::files;
 use crate::support::progress::Progress;
@@ -36,7 +36,7 @@ const BLOBS: &str = "blobs";
 const MEMOS: &str = "memos";
 const LOCKS: &str = "locks";
 const SCRATCH: &str = "tmp";
-/// Held shared by every user of the cache, and alone by `prune`.
+/// A file lock: shared by every command that uses the cache, and exclusive for `prune`.
 const IN_USE: &str = "in-use";
 
 /// How stale an entry's time of last use may get. Updating it on every use would slow a cached build.
@@ -50,7 +50,7 @@ struct Shared {
     found_damage: AtomicBool,
     /// Blobs that this process has hashed, with the time of the file that it hashed. A build reads most of its bytes
     /// several times, and hashing them again would be a tenth of its work.
-    sound: Mutex<BTreeMap<Blob, SystemTime>>,
+    verified: Mutex<BTreeMap<Blob, SystemTime>>,
     /// The memos that this process has written, if it trusts no others.
     recomputed: Mutex<Option<BTreeSet<String>>>,
     _in_use: fs_err::File,
@@ -73,7 +73,7 @@ impl Store {
         Ok(Self(Arc::new(Shared {
             root,
             found_damage: AtomicBool::new(false),
-            sound: Mutex::default(),
+            verified: Mutex::default(),
             recomputed: Mutex::default(),
             _in_use: in_use,
         })))
@@ -172,7 +172,7 @@ impl Store {
     }
 
     /// Runs `work`. If it fails after meeting a damaged entry, drops every damaged entry and runs it once more.
-    pub fn healing<T>(&self, progress: &dyn Progress, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    pub fn retry_after_damage<T>(&self, progress: &dyn Progress, mut work: impl FnMut() -> Result<T>) -> Result<T> {
         match work() {
             Err(error) if self.0.found_damage.swap(false, Ordering::Relaxed) => {
                 progress.warn(&format!("{error:#}; checking the whole cache, then starting again"));

@@ -8,7 +8,7 @@ pub trait Progress: Send + Sync {
     /// A line for `--verbose`.
     fn detail(&self, message: &str);
     fn warn(&self, message: &str);
-    /// A line that says for itself whether it is a warning or an error.
+    /// A line that already starts with `warning:` or `error:`.
     fn alert(&self, line: &str);
     /// Work measured in bytes, which ends when the task is dropped.
     fn task(&self, title: &str, bytes: Option<u64>) -> Box<dyn Task>;

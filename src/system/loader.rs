@@ -53,7 +53,7 @@ pub fn refresh_loader_cache(tree: &mut Tree) -> Result<()> {
             libraries.push(Library { name, path, loader });
         }
     }
-    // The loader searches by halves, in this order. Among equals the first directory wins.
+    // The loader does a binary search, in this order. Among equals the first directory wins.
     libraries.sort_by(|left, right| compare(&right.name, &left.name).then(right.loader.flags.cmp(&left.loader.flags)));
     if libraries.is_empty() { Ok(()) } else { tree.write("/etc/ld.so.cache", encode(&libraries)?, 0o644) }
 }
@@ -84,7 +84,7 @@ pub fn library_directories(tree: &Tree) -> Result<Vec<String>> {
     Ok(directories)
 }
 
-/// For each name that programs ask for, the newest file that answers to it.
+/// For each soname, the newest file that has it.
 fn libraries_in(tree: &Tree, directory: &str) -> Result<BTreeMap<String, (String, &'static Loader)>> {
     let mut found: BTreeMap<String, (String, &Loader)> = BTreeMap::new();
     for (path, entry) in tree.children(directory) {

@@ -91,7 +91,7 @@ impl File {
         let small = (content.by_ref().take(SMALL_FILE).read_to_end(&mut head)? as u64) < SMALL_FILE;
         let blob = match within {
             _ if small => store.put(&head)?,
-            Some((outer, offset)) => store.put_part(outer, offset, head.chain(content))?,
+            Some((outer, offset)) => store.put_slice(outer, offset, head.chain(content))?,
             None => store.put_stream(head.chain(content))?,
         };
         Ok(Self { elf_machine: elf_machine(&head), ..Self::data(blob) })

@@ -217,8 +217,8 @@ impl Tree {
     }
 
     fn clear_real(&mut self, directory: &str) {
-        let doomed: Vec<String> = self.below_real(directory).map(|(path, _)| path.to_owned()).collect();
-        for path in doomed {
+        let removed: Vec<String> = self.below_real(directory).map(|(path, _)| path.to_owned()).collect();
+        for path in removed {
             self.entries.remove(path.as_str());
         }
     }

@@ -19,20 +19,20 @@ use crate::support::{parallel, text};
 
 pub struct Catalog {
     platform: Platform,
-    shelves: Vec<Shelf>,
+    indexes: Vec<RepositoryIndex>,
 }
 
 /// One index, and where its packages come from.
-struct Shelf {
+struct RepositoryIndex {
     repository: String,
     snapshot: Option<String>,
     last_resort: bool,
     index: Index,
 }
 
-/// A package that can be had, and what it says about itself.
+/// An available package, with its control fields.
 #[derive(Clone)]
-pub struct Offer {
+pub struct Candidate {
     pub package: Package,
     pub control: Paragraph,
 }
@@ -49,76 +49,78 @@ impl Catalog {
         repositories: &[Repository],
         platform: Platform,
     ) -> Result<Self> {
-        let load = |repository: &Repository| -> Result<Vec<Shelf>> {
+        let load = |repository: &Repository| -> Result<Vec<RepositoryIndex>> {
             let release = Release::fetch(fetcher, host, repository)?;
-            let shelf = |packages| {
-                Ok(Shelf {
+            let listed = |packages| {
+                Ok(RepositoryIndex {
                     repository: repository.url.clone(),
                     snapshot: if repository.is_debian() { release.snapshot()? } else { None },
                     last_resort: release.is_last_resort(),
                     index: Index::load(&fetcher.store, packages)?,
                 })
             };
-            release.indexes(fetcher, repository, platform)?.iter().map(shelf).collect()
+            release.indexes(fetcher, repository, platform)?.iter().map(listed).collect()
         };
-        let shelves = parallel::map(repositories, |repository| {
+        let indexes = parallel::map(repositories, |repository| {
             load(repository)
                 .with_context(|| format!("cannot use the repository {} {}", redact(&repository.url), repository.suite))
         })?;
-        Ok(Self { platform, shelves: shelves.into_iter().flatten().collect() })
+        Ok(Self { platform, indexes: indexes.into_iter().flatten().collect() })
     }
 
     #[cfg(test)]
     pub fn of_indexes<'a>(store: &crate::store::Store, indexes: impl Iterator<Item = (&'a str, String)>) -> Self {
-        let shelf = |(repository, packages): (&str, String)| Shelf {
+        let listed = |(repository, packages): (&str, String)| RepositoryIndex {
             repository: repository.to_owned(),
             snapshot: None,
             last_resort: repository.contains("backports"),
             index: Index::load(store, &store.put(packages.as_bytes()).unwrap()).unwrap(),
         };
-        Self { platform: "amd64".parse().unwrap(), shelves: indexes.map(shelf).collect() }
+        Self { platform: "amd64".parse().unwrap(), indexes: indexes.map(listed).collect() }
     }
 
     /// The newest package of a name, or the one that `name=version` asks for.
     pub fn find(&self, name: &str) -> Result<Package> {
         let wanted = Relation::parse(name);
-        let offer = self.named(&wanted.name).into_iter().find(|offer| wanted.accepts(&offer.control));
-        offer.map(|offer| offer.package).ok_or_else(|| self.lacks(&wanted))
+        let candidate = self.named(&wanted.name).into_iter().find(|candidate| wanted.accepts(&candidate.control));
+        candidate.map(|candidate| candidate.package).ok_or_else(|| self.why_unavailable(&wanted))
     }
 
     /// Every version of a package, best first.
-    pub(in crate::debian) fn named(&self, name: &str) -> Vec<Offer> {
+    pub(in crate::debian) fn named(&self, name: &str) -> Vec<Candidate> {
         self.ranked(|index| index.named(name).collect())
     }
 
-    /// Every version of every other package that will do for `wanted`, best first for each name.
-    pub(in crate::debian) fn providers(&self, wanted: &Relation) -> Vec<Offer> {
+    /// Every version of every other package that provides `wanted`, best first for each name.
+    pub(in crate::debian) fn providers(&self, wanted: &Relation) -> Vec<Candidate> {
         let provides = |control: &Paragraph| control.name() != wanted.name && wanted.accepts(control);
         self.ranked(|index| index.likely_providers(&wanted.name).filter(provides).collect())
     }
 
     pub(in crate::debian) fn essential(&self) -> BTreeSet<&str> {
-        self.shelves.iter().flat_map(|shelf| shelf.index.essential()).collect()
+        self.indexes.iter().flat_map(|listed| listed.index.essential()).collect()
     }
 
     /// The order of the repositories decides nothing, so a recipe may list them in any.
-    fn ranked(&self, search: impl Fn(&Index) -> Vec<Paragraph>) -> Vec<Offer> {
-        let mut offers: Vec<(bool, Offer)> = (self.shelves.iter())
-            .flat_map(|shelf| search(&shelf.index).into_iter().map(move |control| (shelf, control)))
+    fn ranked(&self, search: impl Fn(&Index) -> Vec<Paragraph>) -> Vec<Candidate> {
+        let mut offers: Vec<(bool, Candidate)> = (self.indexes.iter())
+            .flat_map(|listed| search(&listed.index).into_iter().map(move |control| (listed, control)))
             .filter(|(_, control)| ["all", self.platform.debian_arch()].contains(&control.get("Architecture")))
-            .filter_map(|(shelf, control)| Some((shelf.last_resort, shelf.offer(control)?)))
+            .filter_map(|(listed, control)| Some((listed.last_resort, listed.candidate(control)?)))
             .collect();
-        offers.sort_by(|(left_last, Offer { package: left, .. }), (right_last, Offer { package: right, .. })| {
-            let newer_first = version::compare(&right.version, &left.version);
-            left_last.cmp(right_last).then(newer_first).then_with(|| left.cmp(right))
-        });
-        offers.into_iter().map(|(_, offer)| offer).collect()
+        offers.sort_by(
+            |(left_last, Candidate { package: left, .. }), (right_last, Candidate { package: right, .. })| {
+                let newer_first = version::compare(&right.version, &left.version);
+                left_last.cmp(right_last).then(newer_first).then_with(|| left.cmp(right))
+            },
+        );
+        offers.into_iter().map(|(_, candidate)| candidate).collect()
     }
 
-    /// Why `wanted` cannot be had.
-    pub(in crate::debian) fn lacks(&self, wanted: &Relation) -> Error {
+    /// Why no package satisfies `wanted`.
+    pub(in crate::debian) fn why_unavailable(&self, wanted: &Relation) -> Error {
         let versions: BTreeSet<String> = self.named(&wanted.name).into_iter().map(|it| it.package.version).collect();
-        let names = self.shelves.iter().flat_map(|shelf| shelf.index.names());
+        let names = self.indexes.iter().flat_map(|listed| listed.index.names());
         let near = names.filter(|name| name.len().abs_diff(wanted.name.len()) <= 3 && *name != wanted.name);
         let advice = match versions.is_empty() {
             true => {
@@ -130,9 +132,9 @@ impl Catalog {
     }
 }
 
-impl Shelf {
+impl RepositoryIndex {
     /// `None` for a package that the index does not pin by SHA-256.
-    fn offer(&self, control: Paragraph) -> Option<Offer> {
+    fn candidate(&self, control: Paragraph) -> Option<Candidate> {
         let package = Package {
             name: control.name().to_owned(),
             version: control.version().to_owned(),
@@ -144,6 +146,6 @@ impl Shelf {
             size: control.get("Size").parse().ok()?,
             snapshot: self.snapshot.clone(),
         };
-        Some(Offer { package, control })
+        Some(Candidate { package, control })
     }
 }

@@ -14,25 +14,25 @@ use crate::store::{Fetcher, WrongChecksum};
 use crate::support::digest::Blob;
 use crate::support::error::{self, Annotate, fail};
 
-/// Whether each of the host's sources is Debian's, by its URL. A source is looked at only once it has failed to give a
-/// file, so that a locked build from a sound mirror reads no Release file.
+/// Whether each of the host's sources is Debian's, by its URL. A source is checked only after a download from it has
+/// failed, so that a locked build from a working mirror reads no Release file.
 static IS_DEBIANS: Mutex<BTreeMap<String, Verdict>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Verdict {
     is_debians: Option<bool>,
-    /// How often the source gave no answer. One that is down for a moment is asked again, but not one that stays down.
-    silences: u8,
+    /// How often the source gave no answer. One that is down for a moment is tried again, but not one that stays down.
+    timeouts: u8,
 }
 
 impl Verdict {
-    fn is_worth_asking(&self) -> bool {
-        self.is_debians.unwrap_or(self.silences < 3)
+    fn is_worth_trying(&self) -> bool {
+        self.is_debians.unwrap_or(self.timeouts < 3)
     }
 
     fn reach(&mut self, ask: impl FnOnce() -> Option<bool>) -> bool {
         self.is_debians = self.is_debians.or_else(ask);
-        self.silences = self.silences.saturating_add(self.is_debians.is_none().into());
+        self.timeouts = self.timeouts.saturating_add(self.is_debians.is_none().into());
         self.is_debians == Some(true)
     }
 }
@@ -44,12 +44,12 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
     }
     let (settings, archive) = (&fetcher.net.settings, package.repository.as_str());
     let name = format!("{} {} for {}", package.name, package.version, package.architecture);
-    let get = |root: &Root| root.politely(|| fetcher.download(&name, &checksum, &[join(&root.url, &package.path)]));
+    let get = |root: &Root| root.rate_limited(|| fetcher.download(&name, &checksum, &[join(&root.url, &package.path)]));
     let verdicts = || IS_DEBIANS.lock().unwrap_or_else(PoisonError::into_inner);
 
     let (mut failures, mut has_mirror) = (Vec::new(), false);
     for root in mirrors::live_roots(&settings.mirrors, &HOST, archive) {
-        if !verdicts().get(&root.url).is_none_or(Verdict::is_worth_asking) {
+        if !verdicts().get(&root.url).is_none_or(Verdict::is_worth_trying) {
             continue;
         }
         let error = match get(&root) {
@@ -126,7 +126,7 @@ mod tests {
             for answer in answers {
                 verdict.reach(|| *answer);
             }
-            assert_eq!(verdict.is_worth_asking(), is_kept, "{answers:?}");
+            assert_eq!(verdict.is_worth_trying(), is_kept, "{answers:?}");
         }
     }
 }

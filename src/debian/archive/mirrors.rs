@@ -9,9 +9,9 @@ use super::{DEBIAN, SECURITY, is_debian, snapshot};
 use crate::net::Mirrors;
 
 /// The snapshot service throttles clients that open several connections.
-static SNAPSHOT_TURN: Mutex<()> = Mutex::new(());
+static SNAPSHOT_LOCK: Mutex<()> = Mutex::new(());
 
-/// One place that may hold a repository.
+/// One URL that may serve a repository.
 #[derive(Debug)]
 pub struct Root {
     pub url: String,
@@ -19,7 +19,7 @@ pub struct Root {
     pub kind: Kind,
 }
 
-/// Why a root is asked.
+/// Why a root is tried.
 #[derive(Debug, PartialEq)]
 pub enum Kind {
     /// The recipe or a `--mirror` names it.
@@ -39,9 +39,9 @@ impl Root {
         Self::new(mirrors.url(&snapshot::url(archive, time)), Kind::Fallback)
     }
 
-    /// Runs a transfer from this root, alone if the server asks for that.
-    pub fn politely<T>(&self, transfer: impl FnOnce() -> T) -> T {
-        let _turn = self.is_snapshot.then(|| SNAPSHOT_TURN.lock().unwrap_or_else(PoisonError::into_inner));
+    /// Runs a transfer from this root. Transfers from the snapshot service run one at a time.
+    pub fn rate_limited<T>(&self, transfer: impl FnOnce() -> T) -> T {
+        let _guard = self.is_snapshot.then(|| SNAPSHOT_LOCK.lock().unwrap_or_else(PoisonError::into_inner));
         transfer()
     }
 
@@ -59,7 +59,7 @@ fn named(mirrors: &Mirrors, archive: &str) -> Option<String> {
     mirrors.rewrite(archive).map(|_| mirrors.url(archive))
 }
 
-/// The places that have a repository's current files, by how surely they have them.
+/// The URLs that have a repository's current files, the most certain first.
 pub fn live_roots(mirrors: &Mirrors, host: &[HostMirror], repository: &str) -> Vec<Root> {
     if !is_debian(repository) {
         return vec![Root { url: mirrors.url(repository), ..Root::new(repository.to_owned(), Kind::Named) }];

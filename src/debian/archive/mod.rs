@@ -12,7 +12,7 @@ mod snapshot;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-pub use self::catalog::{Catalog, Offer};
+pub use self::catalog::{Candidate, Catalog};
 pub use self::download::download;
 #[cfg(test)]
 pub use self::host::mirrors as host_mirrors;

@@ -1,4 +1,4 @@
-//! A repository's signed Release file, which vouches for its indexes.
+//! A repository's signed Release file, which lists the checksums of its indexes.
 
 use anyhow::{Context, Error, Result, anyhow};
 use jiff::Timestamp;
@@ -35,11 +35,11 @@ impl Release {
                 snapshot::announce(fetcher, &repository.url);
             }
             let directory = join(&root.url, &format!("{prefix}{}", repository.suite));
-            let signed = match root.politely(|| Signed::fetch(fetcher, &directory)) {
+            let signed = match root.rate_limited(|| Signed::fetch(fetcher, &directory)) {
                 Ok(signed) => signed,
                 Err(error) if fetcher.net.settings.offline => return Err(error),
                 Err(error) => {
-                    failures.push(advised(error, fetcher, &root, repository));
+                    failures.push(with_mirror_hint(error, fetcher, &root, repository));
                     continue;
                 }
             };
@@ -66,7 +66,7 @@ impl Release {
     /// A good signature does not show that this is the suite asked for, or that it is current.
     fn check(&self, fetcher: &Fetcher, host: &[HostMirror], repository: &Repository) -> Result<()> {
         let names = [self.fields.get("Codename"), self.fields.get("Suite")];
-        // Vendors name their suites loosely, and their key signs for nobody else.
+        // Vendors name their suites loosely, and their key signs no other archive.
         if repository.key.is_none() && !repository.is_flat() && !names.contains(&repository.suite.as_str()) {
             fail!("it is for the suite `{}`, not `{}`", names[0], repository.suite, hint = "check the mirror");
         }
@@ -93,7 +93,7 @@ impl Release {
         Ok(self.date("Date")?.and_then(|date| date.checked_add(snapshot::IMPORT_DELAY).ok()).map(snapshot::format_time))
     }
 
-    /// Backports, for one, are used only for what no other suite can give.
+    /// Whether the suite is used only for what no other suite has, as backports are.
     pub fn is_last_resort(&self) -> bool {
         self.fields.get("NotAutomatic") == "yes"
     }
@@ -102,7 +102,7 @@ impl Release {
     pub fn indexes(&self, fetcher: &Fetcher, repository: &Repository, platform: Platform) -> Result<Vec<Blob>> {
         let index = |name: &str| {
             self.index(fetcher, &repository.suite, name)
-                .map_err(|error| advised(error, fetcher, &self.root, repository))
+                .map_err(|error| with_mirror_hint(error, fetcher, &self.root, repository))
         };
         if repository.is_flat() {
             return Ok(vec![index("Packages")?.context("its Release file has no SHA-256 for `Packages`")?]);
@@ -145,20 +145,20 @@ impl Release {
         let paths = (self.fields.get("Acquire-By-Hash") == "yes").then_some(&by_hash).into_iter().chain([&file]);
         let urls: Vec<String> = paths.map(|path| join(&self.directory, path)).collect();
         let title = format!("the index {}", path::join(suite, &file));
-        self.root.politely(|| fetcher.download(&title, &digest.into(), &urls)).map(Some)
+        self.root.rate_limited(|| fetcher.download(&title, &digest.into(), &urls)).map(Some)
     }
 }
 
 /// Whether a suite at this root has a good signature by one of Debian's keys. `None` if the server did not answer.
 pub fn is_signed_by_debian(fetcher: &Fetcher, root: &Root, suite: &str) -> Option<bool> {
-    match root.politely(|| Signed::fetch(fetcher, &join(&root.url, &format!("dists/{suite}")))) {
+    match root.rate_limited(|| Signed::fetch(fetcher, &join(&root.url, &format!("dists/{suite}")))) {
         Ok(signed) => Some(Keyring::debian().and_then(|keyring| signed.verify(&keyring, root.time())).is_ok()),
         Err(error) => error::is::<NotFound>(&error).then_some(false),
     }
 }
 
-/// Ends an error with the way around the snapshot service, if that would not answer.
-fn advised(error: Error, fetcher: &Fetcher, root: &Root, repository: &Repository) -> Error {
+/// If the snapshot service did not answer, adds a hint on how to use a mirror instead.
+fn with_mirror_hint(error: Error, fetcher: &Fetcher, root: &Root, repository: &Repository) -> Error {
     if root.kind != Kind::Fallback || error::is::<NotFound>(&error) || error::is::<WrongChecksum>(&error) {
         return error;
     }

@@ -38,7 +38,7 @@ impl Keyring {
         keys.map(Self).context("its key is no OpenPGP public key").hint("use the output of `gpg --export --armor`")
     }
 
-    /// The signed part of an InRelease file, which is all that may be believed.
+    /// The signed part of an InRelease file. Text outside it is not trusted.
     pub fn verify_inline(&self, document: &[u8], at: Timestamp) -> Result<String> {
         let Ok((message, _)) = CleartextSignedMessage::from_armor(document) else {
             fail!(

@@ -1,4 +1,4 @@
-//! Debian's snapshot service, which has every file that the archive ever had, and rations them.
+//! Debian's snapshot service, which has every file that the archive ever had, and limits the rate of requests.
 
 use std::sync::Once;
 
@@ -43,7 +43,7 @@ pub fn times_to_try(locked: &str, now: Timestamp) -> Vec<String> {
     let Some(first) = parse_time(locked) else { return vec![locked.to_owned()] };
     let mut times = vec![first];
     for time in OTHER_HOURS.iter().filter_map(|hours| first.checked_add(SignedDuration::from_hours(*hours)).ok()) {
-        // All of the future is the newest import.
+        // The service answers every future time from its newest import, so one request covers them all.
         if time < now || times.iter().all(|tried| *tried < now) {
             times.push(time);
         }

@@ -116,7 +116,7 @@ fn in_dependency_order(debs: &[Deb]) -> Vec<&Deb> {
     ordered
 }
 
-/// Tells a later dpkg which packages want to hear of changes.
+/// Records which packages are interested in which triggers, for a later run of dpkg.
 fn register_triggers(tree: &mut Tree, deb: &Deb) -> Result<()> {
     let key = database::key(&deb.control);
     for line in tree.read_lines(&database::info_path(&key, "triggers"))? {

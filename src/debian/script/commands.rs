@@ -105,7 +105,7 @@ fn diversion(mut arguments: &[&str]) -> Option<Effect> {
 }
 
 fn compare_versions(left: &str, operator: &str, right: &str) -> Option<bool> {
-    // No version is the earliest of all, or with `-nl` the latest.
+    // An empty version is the earliest of all, or with `-nl` the latest.
     let (operator, none_is_latest) = operator.strip_suffix("-nl").map_or((operator, false), |plain| (plain, true));
     let by_absence = right.is_empty().cmp(&left.is_empty());
     let order = (if none_is_latest { by_absence.reverse() } else { by_absence }).then(version::compare(left, right));

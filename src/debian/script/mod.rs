@@ -24,7 +24,7 @@ pub struct Sources {
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reading {
+pub enum Analysis {
     Known(Vec<Effect>),
     /// From a model that was checked against other versions of the scripts.
     Changed {
@@ -35,7 +35,7 @@ pub enum Reading {
     Unknown(String),
 }
 
-impl Reading {
+impl Analysis {
     pub fn effects(&self) -> &[Effect] {
         match self {
             Self::Known(effects) | Self::Changed { effects, .. } => effects,
@@ -44,12 +44,12 @@ impl Reading {
     }
 }
 
-pub fn read(package: &str, sources: &Sources, files: &Tree) -> Reading {
+pub fn read(package: &str, sources: &Sources, files: &Tree) -> Analysis {
     let reason = match read_whole(sources, files) {
-        Ok(effects) => return Reading::Known(effects),
+        Ok(effects) => return Analysis::Known(effects),
         Err(reason) => reason,
     };
-    let Some(model) = data().model.get(package) else { return Reading::Unknown(format!("{reason:#}")) };
+    let Some(model) = data().model.get(package) else { return Analysis::Unknown(format!("{reason:#}")) };
     let mut effects = model.effects.clone();
     let mut modelled = Vec::new();
     for (script, action) in [(&sources.preinst, "install"), (&sources.postinst, "configure")] {
@@ -66,8 +66,8 @@ pub fn read(package: &str, sources: &Sources, files: &Tree) -> Reading {
     }
     effects.extend(model.afterwards.iter().cloned());
     match fingerprint(&modelled) {
-        fingerprint if model.checked.contains(&fingerprint) => Reading::Known(effects),
-        fingerprint => Reading::Changed { effects, fingerprint },
+        fingerprint if model.checked.contains(&fingerprint) => Analysis::Known(effects),
+        fingerprint => Analysis::Changed { effects, fingerprint },
     }
 }
 

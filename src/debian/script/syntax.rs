@@ -67,10 +67,10 @@ pub fn is_name(c: char) -> bool {
 impl<'a> Parser<'a> {
     fn whole(mut self) -> Result<Node> {
         let list = self.list()?;
-        if self.rest.is_empty() { Ok(list) } else { self.stuck() }
+        if self.rest.is_empty() { Ok(list) } else { self.syntax_error() }
     }
 
-    fn stuck<T>(&self) -> Result<T> {
+    fn syntax_error<T>(&self) -> Result<T> {
         let start: String = self.rest.chars().take_while(|c| *c != '\n').take(30).collect();
         bail!("the syntax at `{start}` is not understood")
     }
@@ -93,7 +93,7 @@ impl<'a> Parser<'a> {
 
     fn take_through(&mut self, end: char) -> Result<&'a str> {
         let taken = self.take_until(|c| c == end);
-        if self.take_char().is_empty() { self.stuck() } else { Ok(taken) }
+        if self.take_char().is_empty() { self.syntax_error() } else { Ok(taken) }
     }
 
     fn skip_blanks(&mut self) {
@@ -121,7 +121,7 @@ impl<'a> Parser<'a> {
 
     fn expect(&mut self, keyword: &str) -> Result<()> {
         self.skip_lines();
-        if self.keyword(keyword) || (keyword == ")" && self.eat(")")) { Ok(()) } else { self.stuck() }
+        if self.keyword(keyword) || (keyword == ")" && self.eat(")")) { Ok(()) } else { self.syntax_error() }
     }
 
     fn list(&mut self) -> Result<Node> {
@@ -246,7 +246,7 @@ impl<'a> Parser<'a> {
         }
         match is_plain {
             false => Ok(Node::Opaque("a redirection")),
-            true if words.is_empty() => self.stuck(),
+            true if words.is_empty() => self.syntax_error(),
             true => Ok(Node::Simple(words)),
         }
     }
@@ -297,7 +297,7 @@ impl<'a> Parser<'a> {
             });
         }
         if quoted || parts.is_empty() {
-            return self.stuck();
+            return self.syntax_error();
         }
         self.skip_blanks();
         Ok(parts)
@@ -311,7 +311,7 @@ impl<'a> Parser<'a> {
         } else if self.rest.starts_with(|c: char| c.is_ascii_digit() || "@*#?$!-".contains(c)) {
             Ok(self.take_char())
         } else {
-            self.stuck()
+            self.syntax_error()
         }
     }
 }

@@ -169,7 +169,7 @@ fn whatever_is_chosen_is_whole_peaceful_and_stable() {
         for control in &controls {
             prop_assert!(relation::needs(control).all(|group| controls.iter().any(|it| relation::meets(it, &group))));
             let others = || controls.iter().filter(|other| *other != control);
-            prop_assert!(relation::enemies(control).all(|enemy| !others().any(|other| enemy.accepts(other))));
+            prop_assert!(relation::conflicts(control).all(|relation| !others().any(|other| relation.accepts(other))));
         }
         prop_assert_eq!(pins(&forward, &wanted, Request { on_packages: &result, ..plain() }).unwrap(), []);
     });

@@ -2,14 +2,14 @@ use proptest::prelude::*;
 
 use super::seeded;
 use crate::debian::effect::Effect;
-use crate::debian::script::{Reading, Sources, read};
+use crate::debian::script::{Analysis, Sources, read};
 use crate::store::Store;
 use crate::tree::Tree;
 
 /// A command with one effect that is easy to see.
 const MARK: &str = "systemd-sysusers mark";
 
-fn reading_of(package: &str, postinst: &str) -> Reading {
+fn analysis_of(package: &str, postinst: &str) -> Analysis {
     let (_directory, store) = Store::temporary();
     let mut files = Tree::new(&store);
     files.write("/usr/bin/own", "", 0o755).unwrap();
@@ -34,7 +34,7 @@ fn follows_the_path_of_a_first_installation() {
         "if [ -x \"`which update-menus 2>/dev/null`\" ]; then cat x | while read y; do (reboot); done; fi; MARK",
     ];
     for script in reached {
-        assert_eq!(reading_of("p", script), Reading::Known(vec![Effect::Sysusers("mark".into())]), "{script}");
+        assert_eq!(analysis_of("p", script), Analysis::Known(vec![Effect::Sysusers("mark".into())]), "{script}");
     }
 }
 
@@ -61,7 +61,7 @@ fn gives_up_on_whatever_is_not_certain() {
         &"case $(".repeat(100_000),
     ];
     for script in uncertain {
-        assert!(matches!(reading_of("p", script), Reading::Unknown(_)), "{script:.40}");
+        assert!(matches!(analysis_of("p", script), Analysis::Unknown(_)), "{script:.40}");
     }
 }
 
@@ -69,8 +69,8 @@ fn gives_up_on_whatever_is_not_certain() {
 fn a_model_stands_in_for_the_hand_written_part_and_says_when_that_has_changed() {
     let script =
         |by_hand: &str| format!("{by_hand}\n# Automatically added by dh\nMARK\n# End automatically added section");
-    let fingerprint = |by_hand: &str| match reading_of("rpcbind", &script(by_hand)) {
-        Reading::Changed { effects, fingerprint } => {
+    let fingerprint = |by_hand: &str| match analysis_of("rpcbind", &script(by_hand)) {
+        Analysis::Changed { effects, fingerprint } => {
             assert!(matches!(&effects[..], [Effect::User { .. }, Effect::Sysusers(_)]));
             fingerprint
         }
@@ -85,6 +85,6 @@ fn any_text_is_read_without_a_panic_or_a_hang() {
     let pieces =
         "(if |then |fi|case |in |esac|for |do |done|f\\(\\)|f|\\$\\(|\\$\\{|[ \n;&|()<>{}\"'`$\\\\#=!é1\\[\\]]){0,30}";
     proptest!(seeded(1000), |(script in pieces)| {
-        prop_assert!(reading_of("p", &script).effects().is_empty());
+        prop_assert!(analysis_of("p", &script).effects().is_empty());
     });
 }

@@ -49,24 +49,24 @@ pub fn prune(directory: &Path, limits: &Prune, progress: &dyn Progress) -> Resul
     let mut kept = entries(&root, &[BLOBS, MEMOS])?;
     kept.sort_by_key(|entry| entry.last_used);
     let mut total: u64 = kept.iter().map(|entry| entry.size).sum();
-    let mut doomed = entries(&root, &[SCRATCH, LOCKS])?;
+    let mut removed = entries(&root, &[SCRATCH, LOCKS])?;
     for entry in kept {
         let age = entry.last_used.elapsed().unwrap_or_default();
         if limits.unused_for.is_some_and(|limit| age >= limit) || limits.max_bytes.is_some_and(|limit| total > limit) {
             total -= entry.size;
-            doomed.push(entry);
+            removed.push(entry);
         }
     }
-    for entry in &doomed {
+    for entry in &removed {
         fs_err::remove_file(&entry.path)?;
     }
-    Ok(Usage { entries: doomed.len() as u64, bytes: doomed.iter().map(|entry| entry.size).sum() })
+    Ok(Usage { entries: removed.len() as u64, bytes: removed.iter().map(|entry| entry.size).sum() })
 }
 
 impl Store {
     pub(super) fn drop_damaged_blobs(&self) -> Result<()> {
         // Two scrubs at once could each remove what the other's build has just replaced.
-        let _turn = self.exclusively("scrub")?;
+        let _guard = self.exclusively("scrub")?;
         parallel::map(&entries(&self.0.root, &[BLOBS])?, |entry| {
             if !hash_file(&entry.path).is_ok_and(|blob| self.blob_path(&blob.digest) == entry.path) {
                 fs_err::remove_file(&entry.path)?;

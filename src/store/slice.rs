@@ -1,5 +1,5 @@
-//! A blob that is a range of another, as a member is of a plain tar archive, is not written again: a memo says where
-//! it lies. A server tarball holds each pod's program inside a layer inside a saved image.
+//! Slices. A blob that is a range of another, as a member is of a plain tar archive, is not written again: a memo says
+//! where it lies. A server tarball holds each pod's program inside a layer inside a saved image.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::time::SystemTime;
@@ -29,7 +29,7 @@ impl Store {
     }
 
     /// Stores `content`, which is being read from `outer` at `offset`.
-    pub fn put_part(&self, outer: &Blob, offset: u64, content: impl Read) -> Result<Blob> {
+    pub fn put_slice(&self, outer: &Blob, offset: u64, content: impl Read) -> Result<Blob> {
         let Some(around) = self.place_of(&outer.digest) else { return self.put_stream(content) };
         let blob = hash(content)?;
         if !self.has(&blob) {
@@ -55,8 +55,8 @@ impl Store {
         Ok(Window { file, start: offset, size, position: 0 })
     }
 
-    /// The fault may be the memo's, which no check of the files would find.
-    pub(super) fn forget_part(&self, digest: &Digest) {
+    /// For a damaged slice. The fault may be in its memo, which no check of the files would find.
+    pub(super) fn forget_slice(&self, digest: &Digest) {
         self.forget(Memo::Slice, digest);
     }
 }
@@ -106,11 +106,11 @@ impl Seek for Window {
 mod tests {
     use super::*;
 
-    /// A blob, a part of it, and a part of that part.
+    /// A blob, a slice of it, and a slice of that slice.
     fn nested(store: &Store) -> [Blob; 3] {
         let whole = store.put(b"((inner)) and more").unwrap();
-        let middle = store.put_part(&whole, 1, &b"(inner)"[..]).unwrap();
-        [whole, middle, store.put_part(&middle, 1, &b"inner"[..]).unwrap()]
+        let middle = store.put_slice(&whole, 1, &b"(inner)"[..]).unwrap();
+        [whole, middle, store.put_slice(&middle, 1, &b"inner"[..]).unwrap()]
     }
 
     #[test]
