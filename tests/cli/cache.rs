@@ -83,7 +83,7 @@ fn what_other_recipes_left_in_the_cache_changes_nothing() {
         "files = [{ path = '/a', content = 'x', mode = '0600' }]",
         "files = [{ path = '/a', content = 'x' }]\nimage.compression = 'zstd'",
         "cni.plugins = ['host-local', 'loopback', 'portmap', 'ptp', 'bridge']",
-        "remove.paths = ['/usr/bin/jq']",
+        "remove.paths = ['/usr/sbin/ethtool']",
     ];
     let digests_in = |order: &mut dyn Iterator<Item = &'static str>| -> Vec<String> {
         let project = Project::new();

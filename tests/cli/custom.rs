@@ -73,13 +73,13 @@ fn components_come_from_paths_urls_packages_and_images() {
 fn extra_packages_bring_their_dependencies_and_removed_ones_are_gone() {
     let project = Project::base(
         r#"base.packages = ["ipvsadm"]
-        remove = { packages = ["open-iscsi"], paths = ["/usr/bin/jq", "/usr/share/doc/bash"] }"#,
+        remove = { packages = ["open-iscsi"], paths = ["/usr/sbin/ethtool", "/usr/share/doc/bash"] }"#,
     );
     let index = project.build("");
     let status = index.amd64().text("/var/lib/dpkg/status");
     assert_contains(&status, &["Package: ipvsadm\n", "Package: libnl-3-200\n", "Package: apt\n"]);
     assert!(!status.contains("open-iscsi") && !status.contains("tcpdump"));
-    for gone in ["/usr/sbin/iscsiadm", "/usr/bin/jq", "/usr/share/doc/bash/copyright"] {
+    for gone in ["/usr/sbin/iscsiadm", "/usr/sbin/ethtool", "/usr/share/doc/bash/copyright"] {
         let in_a_layer = index.amd64().layers.iter().flat_map(|layer| &layer.entries).any(|(path, _)| path == gone);
         assert!(!in_a_layer, "{gone} still takes up room");
     }

@@ -162,17 +162,43 @@ fn a_full_disk_under_vendor_loses_nothing() {
 fn ctrl_c_leaves_no_temporary_files() {
     let project = Project::base("files = [{ path = '/a', source.url = 'https://files.test/payload' }]");
     project.server.put("https://files.test/payload", noise(1, 1 << 20));
-    for signal in ["INT", "TERM"] {
+    for (signal, status) in [("INT", 130), ("TERM", 143)] {
         project.server.clear_log();
         project.server.fault("payload", Fault::Stall, 1);
         let running = Running::start(&mut project.command(BUILD));
         wait_until("no temporary file appears", || {
             files_below(&project.cache()).iter().any(|(name, bytes)| name.contains("/tmp/") && bytes.len() > 100_000)
         });
-        let kill = format!("kill -{signal} {}", running.child.id());
-        assert!(Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
-        assert!(matches!(running.finish().status, None | Some(130 | 143)));
+        send_signal(&running, signal);
+        assert_eq!(running.finish().status, Some(status));
         assert_no_temporary_files(&project);
         assert!(!project.path("nodesmith.lock").exists());
     }
+}
+
+/// Only a pinned download has a name by which the next run can find it.
+#[test]
+fn the_next_run_resumes_a_download_that_ctrl_c_ended() {
+    let project = Project::base("files = [{ path = '/a', source.url = 'https://files.test/payload' }]");
+    let payload = noise(1, 1 << 20);
+    let half = payload.len() / 2;
+    project.server.put("https://files.test/payload", &payload);
+    let digest = project.run("build").digest();
+    project.empty_cache();
+    project.server.fault("payload", Fault::Stall, 1);
+    let running = Running::start(&mut project.command("build"));
+    project.wait_for_cached_bytes(&payload[..half]);
+    send_signal(&running, "INT");
+    assert_eq!(running.finish().status, Some(130));
+
+    project.server.clear_log();
+    assert_eq!(project.run("build").digest(), digest);
+    let [request] = &project.server.requests("payload")[..] else { panic!("{:#?}", project.server.paths()) };
+    assert_eq!(request.headers["range"], format!("bytes={half}-"));
+    assert_no_temporary_files(&project);
+}
+
+fn send_signal(running: &Running, signal: &str) {
+    let kill = format!("kill -{signal} {}", running.child.id());
+    assert!(Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
 }

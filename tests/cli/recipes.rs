@@ -51,9 +51,17 @@ fn ambiguous_and_misspelt_forms_get_their_cause() {
     }
     project.run("lock nod.toml").fails(2, &["did you mean `node.toml`"]);
     project.run("lock distro-bsae").fails(2, &["did you mean `distro-base`"]);
-    let utf16: Vec<u8> = "\u{feff}extends = \"base\"\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    project.write("nodesmith.toml", utf16);
-    project.run("lock").fails(2, &["nodesmith.toml", "UTF-16"]);
+}
+
+#[test]
+fn a_utf_16_recipe_gives_the_same_image() {
+    let project = Project::base("files = [{ path = '/etc/motd', content = 'grüße' }]");
+    let digest = project.run("build").digest();
+    let text = format!("\u{feff}{}", project.read("nodesmith.toml"));
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        project.write("nodesmith.toml", text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>());
+        assert_eq!(project.run("build --locked").digest(), digest);
+    }
 }
 
 #[test]

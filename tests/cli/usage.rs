@@ -141,8 +141,11 @@ fn a_closed_pipe_ends_the_program_quietly() {
     for arguments in ["schema", "completions bash", "--help", "cache dir", "build --quiet"] {
         let output = project.command(arguments).stdout(closed()).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments}");
-        assert!(matches!(output.status.code(), Some(0 | 141) | None), "{arguments}: {}", output.status);
+        assert_eq!(output.status.code(), Some(0), "{arguments}");
     }
+    project.write("failed.log", "nodesmith: error: not-privileged: it lacks a capability; use --privileged\n");
+    let verdict = project.command("doctor failed.log").stdout(closed()).output().unwrap();
+    assert_eq!((verdict.status.code(), &*String::from_utf8_lossy(&verdict.stderr)), (Some(1), ""));
     let output = project.command("build").stderr(closed()).output().unwrap();
     assert!(output.status.success() && output.stdout.starts_with(b"sha256:"), "{output:?}");
 }

@@ -73,6 +73,7 @@ pub fn files_below(directory: &Path) -> BTreeMap<String, Vec<u8>> {
 #[track_caller]
 pub fn assert_contains(text: &str, expected: &[&str]) {
     for part in expected {
+        assert!(!part.is_empty(), "every text contains the empty string");
         assert!(text.contains(part), "`{part}` is missing from:\n{text}");
     }
 }

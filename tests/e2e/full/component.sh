@@ -3,7 +3,7 @@
 
 build_with_component() {
   mkdir -p source/target
-  cp -a "$PROJECT"/{Cargo.{lock,toml},LICENSE,README.md,base,build.rs,recipes,src} source/
+  cp -a "$PROJECT"/{Cargo.{lock,toml},LICENSE,README.md,base,build.rs,fuzz,recipes,src} source/
   cp -a "$PROJECT/target/release" source/target/
   # shellcheck disable=SC2016 # Markdown
   sed -n '/^## Adding a component/,/^| Key/p' "$PROJECT/docs/architecture.md" | sed -n '/^```toml/,/^```/{/^```/!p}' >source/recipes/components/tool.toml
