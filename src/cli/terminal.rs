@@ -62,8 +62,7 @@ impl Terminal {
         if error::causes(error).filter_map(|cause| cause.downcast_ref()).any(is_full) {
             hints.push("free some space (`nodesmith cache prune` can) and run this again");
         }
-        let hints: String = hints.iter().map(|hint| format!("\n  hint: {hint}")).collect();
-        self.alert(&secrets::mask_logins(&format!("error: {}{hints}", error::cause(error))));
+        self.alert(&secrets::mask_logins(&format!("error: {}{}", error::cause(error), error::hint_lines(&hints))));
     }
 }
 

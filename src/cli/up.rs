@@ -15,7 +15,7 @@ use crate::build::{self, Target};
 use crate::check::{self, Finding, Severity, Subject};
 use crate::cluster::launch::{self, Launch, Plan};
 use crate::cluster::{ClusterConfig, Host, KindArguments, Needs, Tools};
-use crate::image::engine::{self, Engine, PROVIDER_VARIABLE};
+use crate::image::engine::{self, Engine};
 use crate::image::{Image, Repository, Variant};
 use crate::kubernetes::{self, Version};
 use crate::recipe::{DEFAULT_FILE, Loaded, Origin};
@@ -166,8 +166,8 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
         engine: &engine.program,
         launch,
     };
-    report.launch.error.iter().for_each(|error| context.terminal.alert(&format!("error: {error}")));
-    context.print(&report, &plain(&report))?;
+    report.launch.error.iter().for_each(|error| context.terminal.error(error));
+    context.print(&report, &plain(&report, engine))?;
     Ok(if report.passed { Outcome::Done } else { Outcome::Fault })
 }
 
@@ -233,7 +233,7 @@ fn load(
     Ok(name.to_string())
 }
 
-fn plain(Report { passed, name, context, kubeconfig, kubernetes, engine, launch, .. }: &Report) -> String {
+fn plain(Report { passed, name, context, kubeconfig, kubernetes, launch, .. }: &Report, engine: &Engine) -> String {
     let mut text = launch.diagnosis.as_ref().map(|diagnosis| format!("{diagnosis}\n")).unwrap_or_default();
     text.extend(launch.logs.iter().map(|logs| format!("The logs are in {}\n", logs.display())));
     let kubeconfig = kubeconfig.map(|path| format!(" --kubeconfig {}", quoted(Path::new(path)))).unwrap_or_default();
@@ -243,11 +243,8 @@ fn plain(Report { passed, name, context, kubeconfig, kubernetes, engine, launch,
         text += &format!("Use it:    kubectl --context {context}{kubeconfig} get nodes\n");
     }
     if launch.exists {
-        // The user may have set it for this one command.
-        let is_chosen = env::var_os(PROVIDER_VARIABLE).is_some_and(|value| !value.is_empty());
-        let provider = if is_chosen { format!("{PROVIDER_VARIABLE}={engine} ") } else { String::new() };
         text += if *passed { "" } else { "The cluster is still there.\n" };
-        text += &format!("Delete it: {provider}kind delete cluster --name {name}{kubeconfig}\n");
+        text += &format!("Delete it: {} delete cluster --name {name}{kubeconfig}\n", engine.kind_for_user());
     }
     text
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::doctor::{Diagnosis, Doctor};
 use super::process::{self, CLEAN_UP_LIMIT, Running};
 use crate::image::engine::{Engine, PROVIDER_VARIABLE};
-use crate::support::error::{Annotate, fail};
+use crate::support::error::{self, Annotate, fail};
 use crate::support::files;
 use crate::support::interrupt::Cleanup;
 use crate::support::progress::Progress;
@@ -103,8 +103,8 @@ impl Cluster {
             anyhow::Ok((kind, move || {
                 progress.note(&format!("Deleting the cluster {}", remove.name));
                 if !remove.delete() {
-                    progress
-                        .warn(&format!("the cluster is still there; run `kind delete cluster --name {}`", remove.name));
+                    let retry = format!("{} delete cluster --name {}", remove.engine.kind_for_user(), remove.name);
+                    progress.warn(&format!("the cluster is still there; run `{retry}`"));
                 }
                 drop(scratch);
             }))
@@ -139,7 +139,8 @@ impl Cluster {
             .context("the cluster is another's")?
             .cancel_with(|| process::output_unguarded(&mut export, CLEAN_UP_LIMIT));
         exported.map(drop).map_err(|error| {
-            let retry = format!("kind export kubeconfig --name {} --kubeconfig FILE", self.kind.name);
+            let Kind { engine, name, .. } = &self.kind;
+            let retry = format!("{} export kubeconfig --name {name} --kubeconfig FILE", engine.kind_for_user());
             error.context("the cluster runs, but is in no kubeconfig").hint(format!("run `{retry}`"))
         })
     }
@@ -198,7 +199,8 @@ impl Cluster {
                 Err(error) => error,
             };
             if let Err(reason) = self.may_wait() {
-                return Err(error.hint(reason.to_string()));
+                let causes = format!("{}; {}", error::cause(&error), error::cause(&reason));
+                return Err(error::combined(&[error, reason], |_| anyhow!(causes)));
             }
             thread::sleep(RETRY_INTERVAL);
         }

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use serde::Serialize;
+use anyhow::{Error, Result};
+use serde::{Serialize, Serializer};
 
 use super::doctor::Diagnosis;
 use super::kind::{self, Cluster};
 use super::probes::Probes;
 use super::{ClusterConfig, KindArguments, preloads};
 use crate::image::engine::Engine;
-use crate::support::error::fail;
+use crate::support::error::{self, fail};
 use crate::support::progress::Progress;
 
 pub struct Plan<'a> {
@@ -33,9 +33,18 @@ pub struct Launch {
     /// False too for a cluster that waits for its user's pod network.
     pub ready: bool,
     pub nodes: Vec<String>,
-    pub error: Option<String>,
+    #[serde(serialize_with = "as_text")]
+    pub error: Option<Error>,
     pub logs: Option<PathBuf>,
     pub diagnosis: Option<Diagnosis>,
+}
+
+fn as_text<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(|error| format!("{error:#}")).serialize(serializer)
+}
+
+fn warn(progress: &dyn Progress, error: &Error) {
+    progress.warn(&(error::cause(error) + &error::hint_lines(&error::hints(error))));
 }
 
 /// Fails if the engine has a node of such a cluster, running or not.
@@ -43,7 +52,8 @@ pub fn check_name_is_free(engine: &Engine, name: &str) -> Result<()> {
     if kind::exists(engine, name)? {
         fail!(
             "a cluster named {name} exists already",
-            hint = "choose another name with `-- --name NAME`, or delete it with `kind delete cluster --name {name}`"
+            hint = "choose another name with `-- --name NAME`, or delete it with `{} delete cluster --name {name}`",
+            engine.kind_for_user()
         );
     }
     Ok(())
@@ -57,17 +67,17 @@ pub fn run(engine: &Engine, plan: &Plan, progress: &Arc<dyn Progress>) -> Result
     let error = match start(&mut cluster, plan, &**progress) {
         Ok(launch) => {
             let exported = cluster.keep_and_export_kubeconfig(plan.arguments.kubeconfig.as_deref());
-            return Ok(Launch { error: exported.err().map(|error| format!("{error:#}")), ..launch });
+            return Ok(Launch { error: exported.err(), ..launch });
         }
         Err(error) if !cluster.is_ours() => return Err(error),
         Err(error) => error,
     };
 
-    let mut launch = Launch { error: Some(format!("{error:#}")), ..Launch::default() };
+    let mut launch = Launch { error: Some(error), ..Launch::default() };
     progress.note("Collecting the logs");
     match cluster.explain(&plan.logs_in.join(format!("{}-logs", kind::unique_name()?))) {
         Ok((logs, diagnosis)) => (launch.logs, launch.diagnosis) = (Some(logs), Some(diagnosis)),
-        Err(error) => progress.warn(&format!("cannot keep the logs: {error:#}")),
+        Err(error) => warn(&**progress, &error.context("cannot keep the logs")),
     }
     if plan.arguments.retain {
         launch.nodes = cluster.nodes()?;
@@ -89,7 +99,7 @@ fn start(cluster: &mut Cluster, plan: &Plan, progress: &dyn Progress) -> Result<
     }
     // The cluster works all the same, but would not without a network.
     if let Err(error) = preloads::check(cluster) {
-        progress.warn(&format!("{error:#}"));
+        warn(progress, &error);
     }
     Ok(Launch { exists: true, ready, nodes, ..Launch::default() })
 }

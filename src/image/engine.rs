@@ -46,6 +46,12 @@ impl Engine {
         Ok(Self { program })
     }
 
+    /// How the user runs kind with this engine. They may have set the variable for this one command.
+    pub fn kind_for_user(&self) -> String {
+        let is_chosen = env::var_os(PROVIDER_VARIABLE).is_some_and(|value| !value.is_empty());
+        if is_chosen { format!("{PROVIDER_VARIABLE}={} kind", self.program) } else { "kind".to_owned() }
+    }
+
     /// finch is nerdctl in a virtual machine.
     pub fn is_nerdctl(&self) -> bool {
         matches!(self.program.as_str(), "nerdctl" | "nerdctl.lima" | "finch")

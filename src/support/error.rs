@@ -78,6 +78,11 @@ pub fn hints(error: &Error) -> Vec<&str> {
     Vec::from_iter(hints).into_iter().rev().collect()
 }
 
+/// Each hint on a line of its own, to follow a cause.
+pub fn hint_lines(hints: &[&str]) -> String {
+    hints.iter().map(|hint| format!("\n  hint: {hint}")).collect()
+}
+
 /// Joins the failures of several ways to do one thing. `combine` makes an error of their causes, which gets their hints.
 pub fn combined(failures: &[Error], combine: impl FnOnce(String) -> Error) -> Error {
     let mut seen = std::collections::BTreeSet::new();
