@@ -14,11 +14,9 @@ test:
 lint:
 	scripts/lint
 
-# Runs each target whose name holds FUZZ for FUZZ_SECONDS (5) from FUZZ_SEED (1). The debug build traps overflow.
-FUZZ ?= fuzz_
+# Runs the targets in FUZZ (by default all) for a fixed number of inputs, or for FUZZ_SECONDS each.
 fuzz:
-	cargo test --locked --lib --no-run
-	ulimit -d 2000000; cargo test --locked --lib -- --ignored --nocapture --test-threads=1 '$(FUZZ)'
+	scripts/fuzz $(FUZZ)
 
 e2e: release
 	tests/e2e/run quick

@@ -1,7 +1,7 @@
 //! The command line: the only code that prints or picks an exit status.
 
 mod build;
-mod cache;
+pub mod cache;
 mod completions;
 mod context;
 mod diff;

@@ -32,7 +32,7 @@ pub struct Deb {
     pub(super) list: Blob,
     /// The lines of dpkg's `Conffiles` field.
     pub(super) conffiles: Vec<String>,
-    pub(super) scripts: Analysis,
+    pub scripts: Analysis,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
 }
 
 impl Deb {
-    pub(super) fn read(store: &Store, blob: &Blob) -> Result<Self> {
+    pub fn read(store: &Store, blob: &Blob) -> Result<Self> {
         let is_stored = |contents: &Contents| {
             store.has(&contents.list)
                 && [&contents.payload, &contents.info].iter().all(|it| tree::archive::is_stored(store, it))

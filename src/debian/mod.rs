@@ -3,21 +3,21 @@
 //! `archive` turns names into pinned packages, `deb` and `script` read one, and `unpack` and `configure` do to a tree
 //! what the dpkg actions of those names do to a disk.
 
-mod archive;
-mod configure;
-mod control;
+pub mod archive;
+pub mod configure;
+pub mod control;
 mod data;
 mod database;
 mod deb;
 mod effect;
-mod relation;
+pub mod relation;
 mod remove;
 mod resolve;
-mod script;
+pub mod script;
 #[cfg(test)]
 mod tests;
 mod unpack;
-mod version;
+pub mod version;
 mod waiting;
 
 pub use self::archive::{Catalog, Package, Repository};

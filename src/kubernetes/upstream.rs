@@ -170,7 +170,7 @@ fn fetch_text(net: &Net, url: &str) -> Result<Option<String>> {
 }
 
 /// Reads a bare checksum, or `HEX  NAME` lines. Lines of PGP armor match neither.
-fn checksum_in(list: &str, file: &str) -> Option<Checksum> {
+pub fn checksum_in(list: &str, file: &str) -> Option<Checksum> {
     let of_file = |line: &str| {
         let (digits, name) = line.trim().split_once(char::is_whitespace)?;
         (path::name(name.trim().trim_start_matches('*')) == file).then(|| digits.parse().ok())?

@@ -2,7 +2,7 @@
 
 mod built_in;
 mod components;
-mod format;
+pub mod format;
 mod merge;
 mod mistakes;
 pub mod model;

@@ -56,7 +56,7 @@ fn candidate_files() -> impl Iterator<Item = PathBuf> {
 
 /// Follows Docker's order: a helper's answer is final, and `auths` counts only if there is no helper that works.
 /// No error quotes the file or a helper's output: either may hold the secret.
-fn read(file: &Path, repository: &Repository, warn: impl Fn(Error)) -> Result<Option<RegistryAuth>> {
+pub fn read(file: &Path, repository: &Repository, warn: impl Fn(Error)) -> Result<Option<RegistryAuth>> {
     let text = files::read_text(file)?;
     if text.trim().is_empty() {
         return Ok(None);

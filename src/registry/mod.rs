@@ -1,8 +1,8 @@
 //! Pulls from and pushes to registries. docs/architecture.md says why requests do not go through `oci-client`.
 
-mod challenge;
+pub mod challenge;
 mod client;
-mod credentials;
+pub mod credentials;
 mod login;
 mod pull;
 mod push;

@@ -4,7 +4,7 @@ pub mod changes;
 pub mod file;
 pub mod inventory;
 mod markdown;
-mod mentions;
+pub mod mentions;
 pub mod notes;
 pub mod pin;
 pub mod publish;

@@ -2,11 +2,11 @@
 
 mod catalog;
 mod download;
-mod host;
-mod index;
+pub mod host;
+pub mod index;
 mod mirrors;
-mod release;
-mod signature;
+pub mod release;
+pub mod signature;
 mod snapshot;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};

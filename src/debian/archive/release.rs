@@ -84,13 +84,12 @@ impl Release {
 
     fn date(&self, field: &str) -> Result<Option<Timestamp>> {
         let written = self.fields.get(field);
-        let parser = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true);
-        let parse = || parser.parse_timestamp(written.replace("UTC", "+0000").replace("  ", " "));
-        (!written.is_empty()).then(parse).transpose().map_err(|_| anyhow!("its {field}, `{written}`, is not a date"))
+        let parse = || parse_date(written).with_context(|| format!("its {field}, `{written}`, is not a date"));
+        (!written.is_empty()).then(parse).transpose()
     }
 
     pub fn snapshot(&self) -> Result<Option<String>> {
-        Ok(self.date("Date")?.and_then(|date| date.checked_add(snapshot::IMPORT_DELAY).ok()).map(snapshot::format_time))
+        Ok(self.date("Date")?.and_then(snapshot_after))
     }
 
     /// Whether the suite is used only for what no other suite has, as backports are.
@@ -147,6 +146,16 @@ impl Release {
         let title = format!("the index {}", path::join(suite, &file));
         self.root.rate_limited(|| fetcher.download(&title, &digest.into(), &urls)).map(Some)
     }
+}
+
+pub fn parse_date(written: &str) -> Option<Timestamp> {
+    let parser = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true);
+    parser.parse_timestamp(written.replace("UTC", "+0000").replace("  ", " ")).ok()
+}
+
+/// The time of the first snapshot that is sure to hold a Release of this date.
+pub fn snapshot_after(date: Timestamp) -> Option<String> {
+    date.checked_add(snapshot::IMPORT_DELAY).ok().map(snapshot::format_time)
 }
 
 /// Whether a suite at this root has a good signature by one of Debian's keys. `None` if the server did not answer.

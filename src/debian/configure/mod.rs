@@ -2,7 +2,7 @@
 
 mod alternatives;
 mod apply;
-mod pam;
+pub mod pam;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
