@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::parser::{Parser, Scratch, round_trip};
-use crate::cli::cache;
 use crate::image::{Reference, Repository};
 use crate::kubernetes::upstream::{KubeadmTags, checksum_in};
 use crate::kubernetes::{Release, Version};
@@ -42,9 +41,6 @@ pub fn target(scratch: &Scratch) -> Vec<Parser> {
             tags::check(text).is_ok()
         }),
         Parser::of_text(&values, move |text| has_a_format(text, &directory)),
-        Parser::of_text(&["30d", "1.5 w", "5GB", "2MiB", "0"], |text| {
-            cache::age(text).is_ok() | cache::size(text).is_ok()
-        }),
         Parser::of_text(&["https://a.test/b=https://user:word@[::1]:80/c?d#e", "a.test=b.test/"], mirror),
         Parser::of_text(&challenges, |header| Challenge::choose([header]).is_some()),
         Parser::of_text(&[&hex, &format!("{hex}  other\n{hex} *./bin/runc\n")], |list| {

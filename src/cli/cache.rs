@@ -57,12 +57,12 @@ pub fn run(terminal: &Terminal, global: &Global, args: &Args) -> Result<Outcome>
     Ok(Outcome::Done)
 }
 
-pub fn age(written: &str) -> Result<Duration> {
+fn age(written: &str) -> Result<Duration> {
     humantime::parse_duration(&written.trim().to_ascii_lowercase())
         .context("write a number and s, m, h, d or w, as in 30d")
 }
 
-pub fn size(written: &str) -> Result<u64> {
+fn size(written: &str) -> Result<u64> {
     let size: ByteSize = written.trim().parse().ok().context("write a number and kB, MB or GB, as in 5GB")?;
     Ok(size.as_u64())
 }

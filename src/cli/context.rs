@@ -16,7 +16,6 @@ use crate::resolve::Resolver;
 use crate::store::vendor::Vendor;
 use crate::store::{Fetcher, Store};
 use crate::support::error::{Annotate, bad_input};
-use crate::support::parallel;
 use crate::support::progress::Progress;
 
 pub struct Context {
@@ -29,7 +28,6 @@ pub struct Context {
 
 impl Context {
     pub fn new(global: &Global, terminal: &Arc<Terminal>) -> Result<Self> {
-        parallel::use_cores(global.jobs.map(|jobs| jobs.get().into()))?;
         let net = Net::new(global.net_settings()?, terminal.clone())?;
         let vendor = global.vendor.as_deref().map(Vendor::open).transpose()?;
         let fetcher = Arc::new(Fetcher::new(Store::open(&global.cache_dir()?)?, net, terminal.clone(), vendor));

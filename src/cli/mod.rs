@@ -1,7 +1,7 @@
 //! The command line: the only code that prints or picks an exit status.
 
 mod build;
-pub mod cache;
+mod cache;
 mod completions;
 mod context;
 mod diff;
@@ -31,7 +31,7 @@ use clap::{Parser, Subcommand};
 use self::context::Context;
 use self::options::Global;
 use self::terminal::Terminal;
-use crate::support::error;
+use crate::support::{error, parallel};
 
 /// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them
 #[derive(Parser)]
@@ -91,6 +91,7 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    parallel::use_cores(global.jobs.map(|jobs| jobs.get().into()))?;
     signals::clean_up_on_interrupt(matches!(command, Command::Test(_) | Command::Up(_)))?;
     let with_context = |run: &dyn Fn(&Context) -> Result<Outcome>| {
         let context = Context::new(global, terminal)?;

@@ -50,6 +50,8 @@ prop_compose! {
         [name, version, architecture, repository, path] in [(); 5].map(|()| awkward()),
         source in option::of(awkward()), snapshot in option::of(awkward()), checksum in digest(), size in 0..1u64 << 63,
     ) -> Package {
+        // A URL has no spaces.
+        let repository = repository.replace(' ', "%20");
         Package { name, version, architecture, source, repository, path, checksum, size, snapshot }
     }
 }

@@ -102,6 +102,7 @@ fn assert_is_the_node(manifest: &ImageManifest, files: &Files, format: &Format, 
 /// Picks `arch` from an index.
 fn client(registry: &Registry, arch: &'static str) -> Client {
     // It fails only if another test has installed the provider already.
+    #[expect(deprecated, reason = "the product uses ring too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let choose = move |entries: &[ImageIndexEntry]| {
         let fits = |entry: &&ImageIndexEntry| entry.platform.as_ref().is_some_and(|it| it.architecture == arch.into());

@@ -33,6 +33,7 @@ fn of_verify() {
 #[test]
 fn of_test() {
     let machine = Machine::new(Project::new());
+    machine.set("loaded.tar", "");
     machine.set("during-create", "echo 'ERROR: failed to create cluster' >&2; exit 1");
     assert_status(&machine, "test docker:mine:1", 1);
 }

@@ -55,7 +55,7 @@ fn damaged_and_outsized_members_are_refused() {
     let greedy = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 20 << 3, 9, 0, 0, 0];
     for (archive, cause) in [
         (gzip(&whole[..2000]), "ends"),
-        (compressed[..compressed.len() - 6].to_vec(), ""),
+        (compressed[..compressed.len() - 6].to_vec(), "unexpected end of file"),
         (gzip(&header(EntryType::Regular, "a", 0o644, "", 7 << 30)), "ends"),
         (gzip(&header(EntryType::GNULongName, "a", 0o644, "", 7 << 30)), "limit"),
         (Tar::new().file(&"a/".repeat(1000), "").gzip(), "limit"),

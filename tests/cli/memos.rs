@@ -17,11 +17,11 @@ fn kind_of(name: &str) -> &str {
 #[track_caller]
 fn poison(project: &Project, kind: &str, honest: &str, forged: &str) {
     let mut edited = 0;
-    for (name, bytes) in files_below(&project.cache().join("memos")) {
+    for (name, bytes) in files_below(&project.cache().join("v1/memos")) {
         let value = str::from_utf8(&bytes).unwrap().split_once('\n').unwrap().1;
         if name.starts_with(kind) && value.contains(honest) {
             let value = value.replace(honest, forged);
-            project.write(&format!("../cache/memos/{name}"), format!("{}\n{value}", digest(value.as_bytes())));
+            project.write(&format!("../cache/v1/memos/{name}"), format!("{}\n{value}", digest(value.as_bytes())));
             edited += 1;
         }
     }
@@ -79,7 +79,7 @@ fn a_key_holds_the_builder_revision_unless_the_memo_only_locates_bytes() {
     let index = project.build("");
     let revision = index.document["annotations"]["nodesmith.builder-revision"].as_str().unwrap();
     let blob = |bytes: &[u8]| format!(r#"{{"digest":"{}","size":{}}}"#, digest(bytes), bytes.len());
-    let memos = files_below(&project.cache().join("memos"));
+    let memos = files_below(&project.cache().join("v1/memos"));
     for (kind, key) in [
         ("listing", format!("[{revision},[{},[]]]", blob(&archive()))),
         ("elf", format!("[{revision},{}]", blob(&upstream::runc_program("amd64", "1.3.6")))),
@@ -94,7 +94,7 @@ fn a_key_holds_the_builder_revision_unless_the_memo_only_locates_bytes() {
 fn the_memos_that_locate_bytes_are_enough_to_build_offline() {
     let project = with_an_archive();
     let first = project.run("build").digest();
-    let memos = project.cache().join("memos");
+    let memos = project.cache().join("v1/memos");
     for name in files_below(&memos).keys().filter(|name| !["sha512", "part1"].contains(&kind_of(name))) {
         fs::remove_file(memos.join(name)).unwrap();
     }

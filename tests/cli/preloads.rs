@@ -19,8 +19,9 @@ fn a_pulled_image_is_found_by_tag_and_by_the_digest_of_its_index() {
     assert_eq!(project.server.requests("/nginx/blobs/").len(), 2, "a layer and a config, for amd64 alone");
 
     let directory = |name: &str| &preloads[name].0;
-    let by_urgency = ["registry.k8s.io/pause:3.10.1", "registry.k8s.io/etcd:3.6.6-0", "docker.io/library/nginx:1.29"];
-    assert!(by_urgency.map(directory).is_sorted());
+    let in_import_order =
+        ["registry.k8s.io/pause:3.10.1", "registry.k8s.io/etcd:3.6.6-0", "docker.io/library/nginx:1.29"];
+    assert!(in_import_order.map(directory).is_sorted());
 }
 
 #[test]

@@ -57,7 +57,11 @@ const FAILURES: [Case; 6] = [
         "as a list",
         "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiServer: {extraArgs: [{name: v}]}}']",
     ),
-    ("bad-patch", "cannot remove /gone", r#"containerdConfigPatchesJSON6902: ['[{"op": "remove", "path": "/gone"}]']"#),
+    (
+        "bad-patch",
+        "cannot apply the step for /gone",
+        r#"containerdConfigPatchesJSON6902: ['[{"op": "remove", "path": "/gone"}]']"#,
+    ),
     (
         "cri-disabled",
         "containerdConfigPatches in kind.yaml",

@@ -39,7 +39,7 @@ fn a_wrong_sha512_is_refused_even_if_a_memo_has_a_file_for_it() {
     let [right, wrong] = [TOOL, b"another"].map(|bytes| format!("sha512:{}", sha512(bytes)));
     pin_tool(&project, "url = 'https://files.test/tool'", &right);
     project.run("build").ok();
-    let memo = |checksum: &str| format!("../cache/memos/sha512-{}", sha256(format!("\"{checksum}\"").as_bytes()));
+    let memo = |checksum: &str| format!("../cache/v1/memos/sha512-{}", sha256(format!("\"{checksum}\"").as_bytes()));
     project.write(&memo(&wrong), project.read(&memo(&right)));
     pin_tool(&project, "url = 'https://files.test/tool'", &wrong);
     assert_fails_alike(&project, "build", &["wrong checksum", &right, &wrong]);

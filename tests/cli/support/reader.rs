@@ -213,7 +213,10 @@ impl Image {
             for root in list(&layout_index(&marker.content, &index.content)["manifests"]) {
                 let is_index = ["index", "list"].iter().any(|word| text(&root["mediaType"]).contains(word));
                 let index = is_index.then(|| parse::<ImageIndex>(&fetch(root, &blobs)));
-                let ours = |entry: &&Value| entry["platform"]["architecture"] == self.arch;
+                // containerd's default matcher takes no level of amd64 above the first.
+                let ours = |entry: &&Value| {
+                    entry["platform"]["architecture"] == self.arch && entry["platform"]["variant"] != "v3"
+                };
                 let entry = index.as_ref().map_or(root, |index| list(&index["manifests"]).iter().find(ours).unwrap());
                 let (name, image) = (text(&root["annotations"]["io.containerd.image.name"]), Self::read(entry, &blobs));
                 assert_eq!(image.arch, self.arch, "{name} is for another architecture");
