@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::parser::{Parser, Scratch};
-use crate::lock::{Change, Lock};
+use crate::lock::{Change, Lock, Locks};
 use crate::plan::Description;
 use crate::recipe::{self, Options, Origin};
 use crate::registry::credentials;
@@ -20,27 +20,40 @@ pub fn recipe(scratch: &Scratch) -> Vec<Parser> {
     let seeds = [
         include_str!("../../tests/cli/data/kept-1/nodesmith.toml"),
         "extends = 'v1.35.4'\n[runc.source]\namd64.url = 'https://a.test/{version}'\narm64.path = \"\"\"b\"\"\"\n",
+        "extends = ['{r}', 'base']\nvars.v = 1\nmatrix.r = ['v1.35', 'v1.36']\nimage.ports = ['...', '{v}']\n\
+            users = [{ name = 'a', uid = 5 }]\nedits = [{ path = '/a', append = 'b' }]\n",
         "extends = 'base'\ncontainerd.config = { a.b = [1, 2.5, 2026-01-31], c = [{ d = true }] } # note\n",
     ];
     vec![Parser::of_file(scratch, &seeds, |path| {
         // A parent with a path would be a file of this machine.
         let has_path = |line: &str| line.contains("extends") && line.contains(['/', '\\']);
-        let options = Options { kubernetes: None, frozen: None, rule_ids: &["missing-crictl"] };
+        let origin = Origin::File(path.to_owned());
+        let loads = |member: &recipe::Member| {
+            let options =
+                Options { rule_ids: &["missing-crictl"], variables: member.variables.as_ref(), ..Options::default() };
+            recipe::load(&origin, &options).map(|loaded| loaded.origins.to_text()).is_ok()
+        };
         !files::read_text(path).is_ok_and(|text| text.lines().any(has_path))
-            && recipe::load(&Origin::File(path.to_owned()), &options).is_ok()
+            && recipe::members(&origin).is_ok_and(|members| members.iter().take(2).all(loads))
     })]
 }
 
 pub fn records(scratch: &Scratch) -> Vec<Parser> {
-    let small_lock =
-        Lock::empty().to_text().unwrap() + "[inherited]\nname = 'a'\nrecipe = { a.b = [1, { c = 'd' }] }\n";
+    let small_lock = locks(&[""]).to_text().unwrap() + "[inherited]\nname = 'a'\nrecipe = { a.b = [1, { c = 'd' }] }\n";
     let logins = [
         r#"{"auths": {"a.test/b": {"auth": "dTpw", "email": ""}}}"#,
         r#"{"auths": {"https://a.test/v1/": {"identitytoken": "t", "username": "u", "password": "p"}}}"#,
     ];
     let certificates: [&[u8]; 2] = [include_bytes!("../../tests/cli/data/acme-root.pem"), b"\x30\x82\0\x02\x30\0"];
     vec![
-        Parser::of_text(&[include_str!("../../tests/cli/data/kept-1/nodesmith.lock"), &small_lock], lock),
+        Parser::of_text(
+            &[
+                include_str!("../../tests/cli/data/kept-1/nodesmith.lock"),
+                &small_lock,
+                &locks(&["a=1", "a=2"]).to_text().unwrap(),
+            ],
+            lock,
+        ),
         Parser::of_bytes(&[description()], |bytes| Description::parse(bytes).is_ok()),
         Parser::of_file(scratch, &[include_str!("../../tests/cli/samples/release-v1.json")], |path| {
             ReleaseFile::read(path).map(|release| notes(&release)).is_ok()
@@ -51,11 +64,17 @@ pub fn records(scratch: &Scratch) -> Vec<Parser> {
     ]
 }
 
+fn locks(members: &[&str]) -> Locks {
+    let lock =
+        |(builder_revision, name): (u32, &&str)| ((*name).to_owned(), Lock { builder_revision, ..Lock::empty() });
+    Locks((1..).zip(members).map(lock).collect())
+}
+
 fn lock(text: &str) -> bool {
-    let Ok(lock) = Lock::parse(text) else { return false };
-    Change::table(&lock.changes_to(&Lock::empty()));
+    let Ok(lock) = Locks::parse(text) else { return false };
+    Change::table(&lock.changes_to(&locks(&[""])));
     let written = lock.to_text().unwrap();
-    assert_eq!(Lock::parse(&written).unwrap().to_text().unwrap(), written);
+    assert_eq!(Locks::parse(&written).unwrap().to_text().unwrap(), written);
     true
 }
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::archives::{tar_of, with_checksums};
 use super::parser::{Parser, Scratch};
+use crate::debian::control::Paragraph;
 use crate::debian::script::{self, Analysis, Sources};
 use crate::debian::{self, Deb};
 use crate::store::Store;
@@ -36,12 +37,25 @@ const SYSTEM_FILES: [(&str, &str); 6] = [
 
 pub fn script(scratch: &Scratch) -> Vec<Parser> {
     let files = Tree::new(&scratch.store());
-    vec![Parser::of_text(&[POSTINST], move |text| {
-        let sources = Sources { postinst: text.to_owned(), ..Sources::default() };
-        // A package with a model has its script read a second way, in snippets.
-        script::read("systemd", &sources, &files);
-        matches!(script::read("p", &sources, &files), Analysis::Known(_))
-    })]
+    let [plain, modelled] = ["p", "systemd"].map(|name| Paragraph(vec![("Package".into(), name.into())]));
+    vec![
+        Parser::of_text(&[POSTINST], move |text| {
+            let sources = Sources { postinst: text.to_owned(), ..Sources::default() };
+            // A package with a model has its script read a second way, in snippets.
+            script::read(&modelled, &sources, &files);
+            matches!(script::read(&plain, &sources, &files), Analysis::Known(_))
+        }),
+        on_a_system(scratch),
+    ]
+}
+
+fn on_a_system(scratch: &Scratch) -> Parser {
+    let (mut base, control) = (Tree::new(&scratch.store()), Paragraph::default());
+    SYSTEM_FILES.iter().chain(&[("/tmp/a", "")]).for_each(|(path, content)| base.write(path, content, 0o755).unwrap());
+    Parser::of_text(&[include_str!("../seeds/commands")], move |text| {
+        let scope = script::Scope::System { tree: &mut base.clone(), apply: &|_, _| Ok(()) };
+        script::run(&mut script::Machine::new(&control, scope), "postinst", text, &["configure"]).is_ok()
+    })
 }
 
 pub fn deb(scratch: &Scratch) -> Vec<Parser> {
@@ -73,13 +87,18 @@ pub fn system(scratch: &Scratch) -> Vec<Parser> {
 }
 
 fn pam(store: &Store) -> Parser {
+    const TEMPLATE: &str =
+        "# (the \"Primary\" block)\n# here's the fallback (the \"Additional\" block)\n# end of pam-auth-update\n";
     let mut base = Tree::new(store);
-    base.write("/usr/share/pam/common-auth", "$auth_primary\n$auth_additional\n", 0o644).unwrap();
-    Parser::of_bytes(&["Auth-Type: Primary\nAuth-Initial:\n\t[success=end] pam_unix.so\n"], move |bytes| {
-        let mut tree = base.clone();
-        tree.write("/usr/share/pam-configs/unix", bytes, 0o644).unwrap();
-        debian::configure::pam::write_common_stacks(&mut tree).is_ok()
-    })
+    base.write("/usr/share/pam/common-auth", TEMPLATE, 0o644).unwrap();
+    Parser::of_bytes(
+        &["Default: yes\nAuth-Type: Primary\nAuth-Initial:\n\t[success=end] pam_unix.so\n"],
+        move |bytes| {
+            let mut tree = base.clone();
+            tree.write("/usr/share/pam-configs/unix", bytes, 0o644).unwrap();
+            debian::configure::pam::write_common_stacks(&mut tree).is_ok()
+        },
+    )
 }
 
 fn certificate(store: &Store) -> Parser {

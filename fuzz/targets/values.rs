@@ -62,9 +62,10 @@ fn has_a_format(text: &str, directory: &Path) -> bool {
     let formats = [
         Arch, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Member, Mode, Name, NetworkManifest, Package,
         PackageVersion, PlatformName, PreloadName, RegistryHost, Release, RuleId, StorageManifest, Suite, SysctlName, Tag,
-        TagTemplate, Time, Unit, Url, Value, VariableName, Version, Word,
+        TagTemplate, Time, Unit, Url, Value, VariableName, Version, Word, Account, AccountPath, AxisValue, Location,
+        ObjectName, Owner, Port, SshKey, Variable,
     ];
-    let context = ValueContext { directory, rule_ids: &["missing-crictl"] };
+    let context = ValueContext { directory, rule_ids: &["missing-crictl"], variables: None };
     // Three formats take almost any text.
     formats.iter().filter(|format| format.normalize(text, context).is_ok()).count() > 3
 }

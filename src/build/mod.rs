@@ -1,11 +1,16 @@
 //! From a recipe to an image in the cache: resolve, assemble, check, pack.
 
+mod lock_file;
+mod select;
 mod target;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result};
 
-pub use self::target::{Target, Update};
-use crate::check::{self, Subject};
+pub use self::select::{Choice, select};
+pub use self::target::{Prepared, Target, Update};
+use crate::check::{self, Finding, Subject};
 use crate::image::Image;
 use crate::image::spec::Annotations;
 use crate::kubernetes::{self, Version};
@@ -15,6 +20,7 @@ use crate::recipe::tags;
 use crate::resolve::Resolver;
 use crate::support::digest::{Blob, Digest};
 use crate::support::error::{Annotate, fail};
+use crate::support::parallel;
 use crate::support::revision::BUILDER_REVISION;
 
 pub struct Built {
@@ -27,45 +33,93 @@ pub struct Built {
     pub layers: Vec<PackedLayer>,
 }
 
-/// Calls `on_packed` with each layer that was not in the cache, once it is packed and the checks have passed.
-/// With an `expected` digest, the build of another image fails and leaves the lock as it was.
+/// Builds one image for each target. Calls `on_packed` with each layer that was not in the cache, once it is packed and the
+/// checks have passed. With an `expected` digest, the build of another image fails and leaves the lock as it was.
 pub fn build(
     resolver: &Resolver,
-    target: &Target,
+    targets: &[Target],
     expected: Option<&Digest>,
     on_packed: &(dyn Fn(&Blob) + Sync),
-) -> Result<Built> {
-    let prepared = target.prepare(resolver, Update::Nothing)?;
-    let nodes = assemble(resolver, &prepared.descriptions)?;
-    // The lock is saved only now, when every input is known to be usable.
-    if expected.is_none() {
-        prepared.save_lock(resolver)?;
+) -> Result<Vec<Built>> {
+    let mut built = Vec::new();
+    for members in targets.chunk_by(Target::shares_lock_with) {
+        let assembled = prepare_and_assemble(resolver, members)?;
+        // The lock is saved only now, when every input is known to be usable.
+        if expected.is_none() {
+            save_lock(resolver, members)?;
+        }
+        run_checks(resolver, &assembled)?;
+        let images = parallel::map(&assembled, |image| finish(resolver, image, on_packed))?;
+        if expected.is_some() {
+            images.iter().try_for_each(|built| expect(&built.image.root.digest, expected))?;
+            save_lock(resolver, members)?;
+        }
+        built.extend(images);
     }
+    Ok(built)
+}
 
-    let first = nodes.first().context("there is no platform to build")?;
-    let kubernetes = kubernetes::version_in(&first.tree)?;
-    let settings = &prepared.recipe.image;
-    let templates = settings.tag_templates(kubernetes.is_some());
-    let expand = |templates: &[String], digest: &Digest| {
-        let tags = templates.iter().map(|template| tags::expand(template, kubernetes.as_ref(), digest));
-        tags.collect::<Result<Vec<_>>>().bad_input()
+/// Builds an image to look at. It is not checked, so that one can see why a check fails.
+pub fn preview(resolver: &Resolver, target: &Target) -> Result<Image> {
+    let nodes = preview_files(resolver, target)?.nodes;
+    Ok(pack(resolver, &nodes, &|_| {})?.0)
+}
+
+/// Like [`preview`], but nothing is packed.
+pub fn preview_files(resolver: &Resolver, target: &Target) -> Result<Assembled> {
+    let members = std::slice::from_ref(target);
+    let assembled = prepare_and_assemble(resolver, members)?.pop().context("there is nothing to build")?;
+    save_lock(resolver, members).map(|()| assembled)
+}
+
+/// An image's files, for each of its platforms.
+pub struct Assembled {
+    pub prepared: Prepared,
+    pub nodes: Vec<Node>,
+    member: String,
+    kubernetes: Option<Version>,
+}
+
+/// The members are resolved in turn, so that each can share the pins of those before it.
+pub fn prepare_and_assemble(resolver: &Resolver, members: &[Target]) -> Result<Vec<Assembled>> {
+    let prepared =
+        members.iter().map(|target| target.prepare(resolver, Update::Nothing)).collect::<Result<Vec<_>>>()?;
+    let nodes = parallel::map(&prepared, |prepared| assemble(resolver, &prepared.descriptions))?;
+    let assembled = |((prepared, nodes), target): ((Prepared, Vec<Node>), &Target)| {
+        let kubernetes = kubernetes::version_in(&nodes.first().context("there is no platform to build")?.tree)?;
+        Ok(Assembled { prepared, nodes, member: target.member.name(), kubernetes })
     };
-    // The digest is not known yet, and no rule depends on it.
-    run_checks(resolver, &nodes, &expand(&[&templates[..], &settings.moving_tags].concat(), &Digest::of(b""))?)?;
+    prepared.into_iter().zip(nodes).zip(members).map(assembled).collect()
+}
 
-    let (image, layers) = pack(resolver, nodes, on_packed)?;
-    if expected.is_some() {
-        expect(&image.root.digest, expected)?;
-        prepared.save_lock(resolver)?;
+pub fn save_lock(resolver: &Resolver, members: &[Target]) -> Result<()> {
+    members.iter().take(1).try_for_each(|target| target.lock.save(&*resolver.fetcher.progress).map(drop))
+}
+
+impl Assembled {
+    /// The fixed tags, and the moving ones.
+    fn tags(&self, digest: &Digest) -> Result<(Vec<String>, Vec<String>)> {
+        let (settings, kubernetes) = (&self.prepared.loaded.recipe.image, self.kubernetes.as_ref());
+        let expand = |templates: &[String]| {
+            templates
+                .iter()
+                .map(|template| tags::expand(template, kubernetes, digest))
+                .collect::<Result<Vec<_>>>()
+                .bad_input()
+        };
+        Ok((expand(&settings.tag_templates(kubernetes.is_some()))?, expand(&settings.moving_tags)?))
     }
-    let (tags, moving_tags) =
-        (expand(&templates, &image.root.digest)?, expand(&settings.moving_tags, &image.root.digest)?);
-    Ok(Built { image, tags, moving_tags, kubernetes, descriptions: prepared.descriptions, layers })
+}
+
+fn finish(resolver: &Resolver, assembled: &Assembled, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Built> {
+    let (image, layers) = pack(resolver, &assembled.nodes, on_packed)?;
+    let ((tags, moving_tags), kubernetes) = (assembled.tags(&image.root.digest)?, assembled.kubernetes.clone());
+    Ok(Built { image, tags, moving_tags, kubernetes, descriptions: assembled.prepared.descriptions.clone(), layers })
 }
 
 /// Builds the descriptions that an image carries, without checking them.
 pub fn rebuild(resolver: &Resolver, descriptions: &[Description]) -> Result<Image> {
-    Ok(pack(resolver, assemble(resolver, descriptions)?, &|_| {})?.0)
+    Ok(pack(resolver, &assemble(resolver, descriptions)?, &|_| {})?.0)
 }
 
 pub fn assemble(resolver: &Resolver, descriptions: &[Description]) -> Result<Vec<Node>> {
@@ -76,29 +130,35 @@ pub fn assemble(resolver: &Resolver, descriptions: &[Description]) -> Result<Vec
     descriptions.iter().map(assemble).collect()
 }
 
-fn run_checks(resolver: &Resolver, nodes: &[Node], tags: &[String]) -> Result<()> {
-    let mut errors = 0;
-    for Node { description, tree, config, .. } in nodes {
-        resolver.fetcher.progress.detail(&format!("Checking {}", description.platform));
-        for finding in check::run(&Subject { platform: description.platform, tree, config, tags })? {
-            resolver.fetcher.progress.alert(&finding.to_string());
-            errors += usize::from(finding.is_error());
-        }
-    }
-    if errors > 0 {
+fn run_checks(resolver: &Resolver, images: &[Assembled]) -> Result<()> {
+    let findings = parallel::map(images, |image| {
+        // The digest is not known yet, and no rule depends on it.
+        let tags = &image.tags(&Digest::of(b"")).map(|(fixed, moving)| [fixed, moving].concat())?;
+        let check = |Node { description, tree, config, .. }: &Node| {
+            resolver.fetcher.progress.detail(&format!("Checking {}", description.platform));
+            check::run(&Subject { platform: description.platform, tree, config, tags })
+        };
+        Ok(image.nodes.iter().map(check).collect::<Result<Vec<_>>>()?.concat())
+    })?;
+    // The members of a matrix share most findings.
+    let mut seen = BTreeSet::new();
+    findings
+        .iter()
+        .flatten()
+        .filter(|it| seen.insert(*it))
+        .for_each(|it| resolver.fetcher.progress.alert(&it.to_string()));
+    let failed = images.iter().zip(&findings).filter(|(_, findings)| findings.iter().any(Finding::is_error));
+    if let Some(members) = failed.map(|(image, _)| image.member.clone()).reduce(|all, one| format!("{all}; {one}")) {
         fail!(
-            "the image would not boot as it should",
+            "the image would not boot as it should{}{members}",
+            if members.is_empty() { "" } else { ", for " },
             hint = "fix the errors above, or accept one by its id in `check.allow`"
         );
     }
     Ok(())
 }
 
-fn pack(
-    resolver: &Resolver,
-    nodes: Vec<Node>,
-    on_packed: &(dyn Fn(&Blob) + Sync),
-) -> Result<(Image, Vec<PackedLayer>)> {
+fn pack(resolver: &Resolver, nodes: &[Node], on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<(Image, Vec<PackedLayer>)> {
     let first = nodes.first().context("there is no platform to build")?;
     resolver.fetcher.progress.detail("Packing");
     let packed = nodes.iter().map(|node| node::pack(node, &*resolver.fetcher.progress, on_packed));
@@ -120,7 +180,7 @@ fn pack(
             .filter(|(key, _)| key.starts_with("org.opencontainers.image.")),
     );
     let family = first.description.image.media_types;
-    let trees = manifests.iter().zip(nodes).map(|(manifest, node)| (manifest.digest, node.tree)).collect();
+    let trees = manifests.iter().zip(nodes).map(|(manifest, node)| (manifest.digest, node.tree.clone())).collect();
     let image = node::index(&resolver.fetcher.store, family, manifests, annotations)?.built_from(trees);
     resolver.fetcher.progress.detail("Packed");
     Ok((image, layers.concat()))

@@ -1,28 +1,29 @@
-//! Finds recipes and their locks, and resolves the one against the other.
+//! One image of a recipe, which is resolved against its lock.
 
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::lock_file::LockFile;
 use crate::check;
 use crate::kubernetes::{Release, Version};
 use crate::lock::Lock;
 use crate::plan::Description;
-use crate::recipe::{self, DEFAULT_FILE, Loaded, Origin, Recipe};
+use crate::recipe::{self, Loaded, Member, Origin};
 use crate::resolve::{Resolver, Stale};
-use crate::support::error::{self, Annotate, bad_input, failure};
+use crate::support::error::{self, failure};
 use crate::support::platform::Platform;
 use crate::support::revision::{BUILDER_REVISION, name_revision};
 
-/// One recipe at one Kubernetes version.
+/// One member of a recipe's matrix, at one Kubernetes version.
 #[derive(Clone)]
 pub struct Target {
-    origin: Origin,
-    kubernetes: Option<Release>,
-    pub lock_path: PathBuf,
-    /// Other locks to reuse pins from while this one does not exist, so that the versions of a recipe share layers.
-    relatives: Vec<PathBuf>,
-    platforms: Vec<Platform>,
+    pub origin: Origin,
+    pub(super) kubernetes: Option<Release>,
+    pub member: Member,
+    pub lock: Arc<LockFile>,
+    /// None means the recipe's own.
+    pub platforms: Vec<Platform>,
 }
 
 /// Which pins to choose afresh.
@@ -30,100 +31,48 @@ pub struct Target {
 pub enum Update<'a> {
     Nothing,
     Everything,
+    /// Those of the names that this member has.
     Named(&'a [String]),
 }
 
 pub struct Prepared {
-    pub recipe: Recipe,
+    pub loaded: Loaded,
     pub descriptions: Vec<Description>,
-    pub old: Option<Lock>,
     pub lock: Lock,
-    lock_path: PathBuf,
 }
 
 impl Target {
-    /// One for each of the `releases`, or else one. No `platforms` means the recipe's own.
-    pub fn select(recipe: Option<&str>, releases: &[Release], platforms: &[Platform]) -> Result<Vec<Self>> {
-        let mut platforms = platforms.to_vec();
-        platforms.sort();
-        platforms.dedup();
-        let target = |origin: &Origin, kubernetes: Option<&Release>, relatives: Vec<PathBuf>| Target {
-            lock_path: lock_path(origin, kubernetes),
-            origin: origin.clone(),
-            kubernetes: kubernetes.cloned(),
-            relatives,
-            platforms: platforms.clone(),
-        };
-        if recipe.is_none() && !Path::new(DEFAULT_FILE).exists() {
-            if releases.is_empty() {
-                return Err(bad_input!(
-                    "there is no {DEFAULT_FILE} here",
-                    hint = "write one with `nodesmith init`, or name a recipe or a version such as v1.35.4"
-                ));
-            }
-            return Ok(releases
-                .iter()
-                .map(|release| target(&Origin::Release(release.clone()), None, Vec::new()))
-                .collect());
-        }
-        let origin = Origin::find(recipe.unwrap_or(DEFAULT_FILE), Path::new("")).bad_input()?;
-        let namesake = format!("{}.toml", origin.name());
-        if !matches!(origin, Origin::File(_)) && Path::new(&namesake).exists() {
-            return Err(bad_input!(
-                "`{}` is built in, and would share its lock with {namesake}",
-                origin.name(),
-                hint = "name that file, or run this elsewhere"
-            ));
-        }
-        let is_locked = |origin: &Origin| lock_paths(origin, releases).iter().any(|path| path.exists());
-        let origin =
-            origin.former_meaning().filter(|former| is_locked(former) && !is_locked(&origin)).unwrap_or(origin);
-        if releases.is_empty() {
-            return Ok(vec![target(&origin, None, Vec::new())]);
-        }
-        Ok(releases.iter().map(|release| target(&origin, Some(release), lock_paths(&origin, releases))).collect())
+    /// The recipe, as the arguments of a command.
+    pub fn recipe_name(&self) -> String {
+        let release = self.kubernetes.iter().map(|release| format!(" --kubernetes {release}"));
+        [self.origin.name()].into_iter().chain(release).collect()
     }
-}
 
-/// The recipe's own lock, and those of the selected versions.
-fn lock_paths(origin: &Origin, releases: &[Release]) -> Vec<PathBuf> {
-    [None].into_iter().chain(releases.iter().map(Some)).map(|release| lock_path(origin, release)).collect()
-}
-
-/// `x.lock` for `x.toml`, and `x.v1.35.4.lock` with `--kubernetes`, so that separate jobs never write one file.
-fn lock_path(origin: &Origin, kubernetes: Option<&Release>) -> PathBuf {
-    let ending = kubernetes.map_or("lock".to_owned(), |release| format!("{release}.lock")).replace('/', "-");
-    match origin {
-        Origin::File(path) if path.extension().is_some_and(|extension| extension == "toml") => {
-            path.with_extension(ending)
-        }
-        Origin::File(path) => path.with_added_extension(ending),
-        _ => PathBuf::from(format!("{}.{ending}", origin.name().replace('/', "-"))),
-    }
-}
-
-impl Target {
     pub fn name(&self) -> String {
-        self.kubernetes
-            .as_ref()
-            .map_or(self.origin.name(), |release| format!("{} --kubernetes {release}", self.origin.name()))
+        let only = Some(self.member.name()).filter(|name| !name.is_empty()).map(|name| format!(" --only {name}"));
+        self.recipe_name() + &only.unwrap_or_default()
+    }
+
+    pub fn shares_lock_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.lock, &other.lock)
     }
 
     fn load(&self, lock: Option<&Lock>) -> Result<Loaded> {
-        let frozen = lock.and_then(|lock| lock.inherited.clone()).map(recipe::Inherited::from);
+        let frozen = Vec::from_iter(lock.into_iter().flat_map(Lock::all_inherited).cloned().map(Into::into));
+        let (kubernetes, variables) = (self.kubernetes.as_ref(), self.member.variables.as_ref());
         recipe::load(
             &self.origin,
-            &recipe::Options {
-                kubernetes: self.kubernetes.as_ref(),
-                frozen: frozen.as_ref(),
-                rule_ids: &check::rule_ids(),
-            },
+            &recipe::Options { kubernetes, frozen: &frozen, rule_ids: &check::rule_ids(), variables },
         )
+    }
+
+    fn stored_lock(&self) -> Result<Option<Lock>> {
+        Ok(self.lock.stored()?.0.get(&self.member.name()).cloned())
     }
 
     /// The recipe as its lock has it, with its Kubernetes version if that is known yet. Makes no network request.
     pub fn peek(&self) -> Result<(Loaded, Option<Version>)> {
-        let lock = Lock::read(&self.lock_path)?;
+        let lock = self.stored_lock()?;
         let loaded = self.load(lock.as_ref())?;
         let version = loaded.recipe.kubernetes.as_ref().and_then(|wanted| match &wanted.version {
             Some(Release::Exact(version)) => Some(version.clone()),
@@ -132,65 +81,77 @@ impl Target {
         Ok((loaded, version))
     }
 
-    /// Resolves the recipe. Nothing is written until [`Prepared::save_lock`].
+    /// Fails unless the lock pins something of this name for this member.
+    pub fn require_pin(&self, name: &str) -> Result<()> {
+        let lock = self.stored_lock()?.or_else(|| self.lock.nearest(&self.member.name(), false));
+        lock.map_or(Ok(()), |lock| lock.without(name.trim(), &[]).map(drop))
+    }
+
+    /// Resolves the recipe. Nothing is written until [`LockFile::save`].
     pub fn prepare(&self, resolver: &Resolver, update: Update) -> Result<Prepared> {
-        let old = match (Lock::read(&self.lock_path), update) {
-            (Err(_), Update::Everything) => None,
-            (read, _) => read?,
-        };
-        let relative = || self.relatives.iter().find_map(|path| Lock::read(path).ok()?);
-        let kept = match (update, old.clone().or_else(relative)) {
-            (Update::Everything, _) | (_, None) => Lock::empty(),
-            (Update::Nothing, Some(lock)) => lock,
-            (Update::Named(names), Some(lock)) => {
-                let current = self.load(None)?.inherited.map(Into::into);
-                names.iter().try_fold(lock, |lock, name| lock.without(name.trim(), current.as_ref()))?
-            }
-        };
+        let (member, is_afresh) = (self.member.name(), matches!(update, Update::Everything));
+        let old = self.stored_lock().or_else(|error| if is_afresh { Ok(None) } else { Err(error) })?;
+        let mut kept = (old.clone().filter(|_| !is_afresh))
+            .or_else(|| self.lock.nearest(&member, is_afresh))
+            .unwrap_or_else(Lock::empty);
+        if let Update::Named(names) = update {
+            let current = Vec::from_iter(self.load(None)?.inherited.into_iter().map(Into::into));
+            kept = names.iter().fold(kept, |lock, name| lock.without(name.trim(), &current).unwrap_or(lock));
+        }
         let loaded = self.load(Some(&kept))?;
-        let (lock_name, command) = (self.lock_path.display(), format!("nodesmith lock {}", self.name()));
-        if resolver.locked && old.is_none() {
-            return Err(failure!("the lock {lock_name} is missing", hint = "run `{command}` and commit it"));
+        loaded.warnings.iter().for_each(|warning| resolver.fetcher.progress.warn(warning));
+        if resolver.locked {
+            self.require_locked(old.is_some())?;
         }
 
         let wanted = if self.platforms.is_empty() { &loaded.recipe.platforms } else { &self.platforms };
         let resolved = resolver.resolve(&loaded, wanted, &kept).map_err(|error| match error::find(&error) {
-            Some(Stale(reason)) => {
-                failure!("the lock {lock_name} is stale:\n  {reason}", hint = "run `{command}` and commit it")
-            }
-            None => error,
+            Some(Stale(reason)) => self.stale(reason),
+            None if member.is_empty() => error,
+            None => error.context(format!("cannot resolve {member}")),
         })?;
-        if let Some(revision) =
-            old.as_ref().map(|old| old.builder_revision).filter(|revision| *revision != BUILDER_REVISION)
-        {
+        old.iter().for_each(|old| self.warn_of_another_builder(resolver, old));
+        self.lock.set(&member, resolved.lock.clone());
+        Ok(Prepared { loaded, descriptions: resolved.descriptions, lock: resolved.lock })
+    }
+
+    fn require_locked(&self, has_pins: bool) -> Result<()> {
+        match (has_pins, self.lock.stray_member()?) {
+            (true, None) => Ok(()),
+            (true, Some(stray)) => Err(self.stale(&format!("it pins {stray}, which the matrix no longer has"))),
+            _ if self.lock.path.exists() => Err(self.stale("it has no pins for this image")),
+            _ => Err(failure!(
+                "the lock {} is missing",
+                self.lock.path.display(),
+                hint = "run `nodesmith lock {}` and commit it",
+                self.recipe_name()
+            )),
+        }
+    }
+
+    fn stale(&self, reason: &str) -> anyhow::Error {
+        let member = Some(self.member.name()).filter(|name| !name.is_empty()).map(|name| format!(" for {name}"));
+        failure!(
+            "the lock {} is stale{}:\n  {reason}",
+            self.lock.path.display(),
+            member.unwrap_or_default(),
+            hint = "run `nodesmith lock {}` and commit it",
+            self.recipe_name()
+        )
+    }
+
+    fn warn_of_another_builder(&self, resolver: &Resolver, old: &Lock) {
+        let (lock_name, command) = (self.lock.path.display(), format!("nodesmith lock {}", self.recipe_name()));
+        if old.builder_revision != BUILDER_REVISION {
             resolver.fetcher.progress.warn(&format!(
                 "{lock_name} was written by {}, and this is {}, so the digest may differ; gate it with --expect, and accept it with `{command}`",
-                name_revision(revision),
+                name_revision(old.builder_revision),
                 name_revision(BUILDER_REVISION),
             ));
-        } else if old.as_ref().is_some_and(|old| old.iptables_wrapper != Lock::empty().iptables_wrapper) {
+        } else if old.iptables_wrapper != Lock::empty().iptables_wrapper {
             resolver.fetcher.progress.warn(&format!(
                 "{lock_name} pins another default iptables wrapper than this nodesmith has; accept it with `{command}`"
             ));
         }
-        Ok(Prepared {
-            recipe: loaded.recipe,
-            descriptions: resolved.descriptions,
-            old,
-            lock: resolved.lock,
-            lock_path: self.lock_path.clone(),
-        })
-    }
-}
-
-impl Prepared {
-    /// Writes the lock if it changed, and says whether it did.
-    pub fn save_lock(&self, resolver: &Resolver) -> Result<bool> {
-        let changed = self.old.as_ref() != Some(&self.lock);
-        if changed {
-            self.lock.write(&self.lock_path)?;
-            resolver.fetcher.progress.note(&format!("Wrote {}", self.lock_path.display()));
-        }
-        Ok(changed)
     }
 }

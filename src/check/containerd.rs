@@ -133,6 +133,10 @@ impl Settings {
         strings(cni.get("bin_dirs")).chain(one).all(|set| set.trim_end_matches('/') == directory)
     }
 
+    pub fn has_handler(&self, name: &str) -> bool {
+        name == "runc" || self.table(CRI_RUNTIME, "/containerd")["runtimes"].get(name).is_some()
+    }
+
     pub fn has_internal_loopback(&self) -> bool {
         self.table(CRI_RUNTIME, "/cni").get("use_internal_loopback").is_some_and(|value| value == true)
     }

@@ -6,7 +6,7 @@ use super::Finding;
 use super::containerd::{self, Settings};
 use super::node::Node;
 use crate::kubernetes::manifest::{self, Container};
-use crate::support::places::{NETWORK_MANIFEST, STORAGE_MANIFEST};
+use crate::support::places::{MANIFESTS, NETWORK_MANIFEST, STORAGE_MANIFEST};
 use crate::tree::{Tree, path};
 
 const STATIC_PODS: &str = "/etc/kubernetes/manifests";
@@ -30,15 +30,13 @@ pub fn check(node: &Node, applies_network: bool) -> Result<Vec<Finding>> {
 
 fn malformed(tree: &Tree, file: &str) -> Result<Option<Finding>> {
     let Some(text) = tree.read_text(file)? else { return Ok(None) };
-    let cause = match manifest::objects(&text) {
-        Err(error) => format!("it is not YAML: {error}"),
-        Ok(objects) if objects.is_empty() => "it holds no object, which kubectl takes for an error".to_owned(),
-        Ok(objects) if objects.iter().any(|one| one.get("kind").is_none() || one.get("apiVersion").is_none()) => {
-            "one of its documents lacks `kind` or `apiVersion`".to_owned()
-        }
-        Ok(_) => return Ok(None),
-    };
-    Ok(Some(Finding::new("bad-manifest", file, cause).warning_if(manifest::has_logic(&text))))
+    Ok(manifest::defect(&text)
+        .map(|cause| Finding::new("bad-manifest", file, cause).warning_if(manifest::has_logic(&text))))
+}
+
+/// The manifests that kind or the node applies.
+pub fn applied(tree: &Tree) -> impl Iterator<Item = &str> {
+    [NETWORK_MANIFEST, STORAGE_MANIFEST].into_iter().chain(tree.children(MANIFESTS).map(|(file, _)| file))
 }
 
 /// Each container of a shipped manifest, with the file that names it.
@@ -47,7 +45,7 @@ pub fn containers(tree: &Tree) -> Result<Vec<(&str, Container)>> {
     let static_pods =
         tree.children(STATIC_PODS).map(|(file, _)| file).filter(|file| !path::name(file).starts_with('.'));
     let mut containers = Vec::new();
-    for file in [NETWORK_MANIFEST, STORAGE_MANIFEST].into_iter().chain(static_pods) {
+    for file in applied(tree).chain(static_pods) {
         let text = tree.read_text(file)?.unwrap_or_default();
         containers.extend(manifest::containers(&text).into_iter().map(|container| (file, container)));
     }

@@ -1,5 +1,6 @@
 //! Rules over a finished tree: every cause of a failed boot that shows in the files.
 
+mod additions;
 mod containerd;
 mod containerd_files;
 mod files;
@@ -12,6 +13,7 @@ mod leftovers;
 mod loader;
 mod manifests;
 mod node;
+mod objects;
 mod patch;
 mod pods;
 mod preload_files;
@@ -78,7 +80,17 @@ pub fn run_with(subject: &Subject, cluster: Option<&KindConfig>, strict: bool) -
 fn check_files(node: &Node, tags: &[String], cluster: Option<&KindConfig>) -> Result<Vec<Finding>> {
     let mut findings = versions::check(node, tags)?;
     findings.extend(manifests::check(node, cluster.is_none_or(KindConfig::has_pod_network))?);
-    for check in [containerd::check, files::check, iptables::check, leftovers::check, programs::check, units::check] {
+    let checks = [
+        additions::check,
+        containerd::check,
+        files::check,
+        iptables::check,
+        leftovers::check,
+        objects::check,
+        programs::check,
+        units::check,
+    ];
+    for check in checks {
         findings.extend(check(node)?);
     }
     if let Some(cluster) = cluster {

@@ -41,6 +41,10 @@ pub struct Difference {
 /// The names of the inputs that came from the builder's disk, and are missing here.
 pub fn absent_inputs(fetcher: &Fetcher, descriptions: &[Description]) -> Result<BTreeSet<String>> {
     let mut absent = BTreeSet::new();
+    let packages = descriptions.iter().flat_map(|description| &description.base.extra_packages);
+    for package in packages.filter(|package| package.is_file() && package.url().is_none()) {
+        absent.extend(fetcher.local(&package.checksum.into())?.is_none().then(|| package.path.clone()));
+    }
     // Walking the JSON finds an input wherever a description may hold one.
     let mut pending = vec![serde_json::to_value(descriptions)?];
     while let Some(value) = pending.pop() {

@@ -1,10 +1,13 @@
 //! `nodesmith build`
 
+mod destinations;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
+use self::destinations::{Destinations, has_placeholder};
 use super::selection::Selection;
 use super::{Context, Outcome};
 use crate::build::{self, Built, Target};
@@ -18,7 +21,6 @@ use crate::support::{files, text};
 
 /// Belongs to no registry, so no engine tries to pull it.
 pub const LOCAL_REPOSITORY: &str = "localhost/nodesmith/node";
-const PLACEHOLDER: &str = "{kubernetes}";
 
 /// Build an image, check it, and print its digest
 #[derive(clap::Args)]
@@ -26,14 +28,14 @@ const PLACEHOLDER: &str = "{kubernetes}";
     after_help = "Examples:\n  nodesmith build v1.35.4 --platform host --load\n  nodesmith build node.toml --locked --out out/image"
 )]
 pub struct Args {
-    /// A recipe file, a built-in recipe or a Kubernetes version [default: nodesmith.toml]
-    recipe: Option<String>,
+    /// Recipe files, built-in recipes or Kubernetes versions [default: nodesmith.toml]
+    recipes: Vec<String>,
     #[command(flatten)]
     selection: Selection,
-    /// Write an OCI layout; with several versions, one for each below DIR
+    /// Write an OCI layout; with several images, one for each below DIR
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Write an archive that Docker and podman load; with several versions, put {kubernetes} in the name
+    /// Write an archive that Docker and podman load; with several images, put {kubernetes} or {tag} in the name
     #[arg(long, value_name = "FILE")]
     archive: Option<PathBuf>,
     /// Load this machine's platform into Docker, podman, nerdctl or finch
@@ -48,33 +50,29 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
-    let targets = args.selection.targets(args.recipe.as_deref())?;
+    let targets = args.selection.targets(context, &args.recipes)?;
     let several = targets.len() > 1;
     if several && (args.expect.is_some() || args.name.as_ref().is_some_and(|name| name.tag.is_some())) {
         return Err(bad_input!(
             "--expect and a --name with a tag each stand for one image",
-            hint = "build one version at a time"
+            hint = "build one image at a time"
         ));
     }
     if several && args.archive.as_ref().is_some_and(|path| !has_placeholder(path)) {
         return Err(bad_input!(
-            "--archive names one file for several versions",
-            hint = "put {PLACEHOLDER} in its name"
+            "--archive names one file for several images",
+            hint = "put {{kubernetes}}, {{tag}} or the matrix's variables in its name"
         ));
     }
-    let out =
-        args.out.as_ref().map(|out| if several && !has_placeholder(out) { out.join(PLACEHOLDER) } else { out.clone() });
-    out.as_deref().map(layout::check_destination).transpose()?;
+    args.out.as_deref().filter(|out| !several || has_placeholder(out)).map(layout::check_destination).transpose()?;
     let engine = args.load.then(Engine::find).transpose()?;
+    let images = build::build(&context.resolver(), &targets, args.expect.as_ref(), &|_| {})?;
+    let destinations = destinations::of_all(args, &targets, &images)?;
 
     let mut results = Vec::new();
     let mut digests = String::new();
-    for target in &targets {
-        let built = build::build(&context.resolver(), target, args.expect.as_ref(), &|_| {})?;
-        let digest = built.image.root.digest;
-        let (out, archive) =
-            (out.as_deref().map(|path| fill(path, &built)), args.archive.as_deref().map(|path| fill(path, &built)));
-        let (name, platform) = (local_name(args, &built)?, local_platform(&built)?);
+    for ((target, built), Destinations { out, archive, name }) in targets.iter().zip(images).zip(destinations) {
+        let (digest, platform) = (built.image.root.digest, local_platform(&built)?);
         if let Some(directory) = &out {
             layout::write(&built.image, directory)?;
         }
@@ -100,35 +98,23 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
             (.., Some(directory)) => format!("Next: nodesmith publish oci:{} --to REPOSITORY", quoted(directory)),
             _ => next_without_destination(target),
         };
-        context.terminal.note(&format!("\n{}\n{next}", summary(&built)));
+        let title = if several { format!("{}\n", target.name()) } else { String::new() };
+        context.terminal.note(&format!("\n{title}{}\n{next}", summary(&built)));
         digests += &format!("{digest}\n");
-        results.push(describe(&built, (engine.is_some() || archive.is_some()).then_some(&name), loaded)?);
+        let mut result = describe(&built, (engine.is_some() || archive.is_some()).then_some(&name), loaded)?;
+        if !target.member.values.is_empty() {
+            result["matrix"] = target.member.values.iter().cloned().collect();
+        }
+        results.push(result);
     }
     context.print(&json!({ "images": results }), &digests)?;
     Ok(Outcome::Done)
-}
-
-fn has_placeholder(path: &Path) -> bool {
-    path.to_string_lossy().contains(PLACEHOLDER)
-}
-
-fn fill(path: &Path, built: &Built) -> PathBuf {
-    match &built.kubernetes {
-        Some(version) if has_placeholder(path) => path.to_string_lossy().replace(PLACEHOLDER, &version.tag()).into(),
-        _ => path.to_owned(),
-    }
 }
 
 pub fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
     let plain = text.chars().all(|letter| letter.is_alphanumeric() || "./-_".contains(letter));
     if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
-fn local_name(args: &Args, built: &Built) -> Result<Reference> {
-    let name = args.name.clone().map_or_else(|| LOCAL_REPOSITORY.parse(), Ok)?;
-    let tag = name.tag.iter().chain(&built.tags).chain(&built.moving_tags).next().context("the image has no tag")?;
-    Ok(name.repository.tagged(tag))
 }
 
 /// The platform for an engine that holds only one: this machine's, if it was built.

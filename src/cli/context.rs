@@ -8,14 +8,19 @@ use serde::Serialize;
 
 use super::options::Global;
 use super::terminal::Terminal;
+use crate::build::{self, Choice, Target};
 use crate::image::engine::Engine;
+use crate::image::spec::Descriptor;
 use crate::image::{Image, archive, layout};
 use crate::net::Net;
+use crate::recipe::{DEFAULT_FILE, Origin};
 use crate::registry::Registries;
 use crate::resolve::Resolver;
 use crate::store::vendor::Vendor;
 use crate::store::{Fetcher, Store};
-use crate::support::error::{Annotate, bad_input};
+use crate::support::digest::Digest;
+use crate::support::error::{Annotate, bad_input, failure};
+use crate::support::platform::Platform;
 use crate::support::progress::Progress;
 
 pub struct Context {
@@ -24,6 +29,7 @@ pub struct Context {
     pub terminal: Arc<Terminal>,
     pub json: bool,
     pub locked: bool,
+    pub only: Vec<(String, String)>,
 }
 
 impl Context {
@@ -32,7 +38,8 @@ impl Context {
         let vendor = global.vendor.as_deref().map(Vendor::open).transpose()?;
         let fetcher = Arc::new(Fetcher::new(Store::open(&global.cache_dir()?)?, net, terminal.clone(), vendor));
         let registries = Registries::new(Arc::clone(&fetcher));
-        Ok(Self { fetcher, registries, terminal: Arc::clone(terminal), json: global.json, locked: global.locked })
+        let (terminal, only) = (Arc::clone(terminal), global.only.clone());
+        Ok(Self { fetcher, registries, terminal, json: global.json, locked: global.locked, only })
     }
 
     pub fn resolver(&self) -> Resolver<'_> {
@@ -43,7 +50,39 @@ impl Context {
         self.terminal.print(value, plain)
     }
 
-    /// Opens a registry reference, `oci:DIR`, `archive:FILE` or `docker:NAME`.
+    /// The one image that a recipe and `--only` stand for.
+    pub fn target(&self, recipe: &str, platforms: &[Platform]) -> Result<Target> {
+        match &build::select(Some(recipe), Choice { platforms, only: &self.only, releases: &[] })?[..] {
+            [only] => Ok(only.clone()),
+            all => Err(bad_input!(
+                "{recipe} stands for {} images, and this command takes one",
+                all.len(),
+                hint = "choose it, as in `--only {}`",
+                all.first().map(|first| first.member.name()).unwrap_or_default()
+            )),
+        }
+    }
+
+    /// Builds a recipe for some platforms, or else for its own. Anything else is opened as an image.
+    pub fn open(&self, written: &str, platforms: &[Platform]) -> Result<Image> {
+        match names_a_recipe(written) {
+            true => build::preview(&self.resolver(), &self.target(written, platforms)?),
+            false => self.open_image(written),
+        }
+    }
+
+    /// An index or manifest that an earlier command has left in the cache.
+    fn cached_image(&self, digest: &Digest) -> Result<Image> {
+        let store = &self.fetcher.store;
+        let absent =
+            || failure!("the cache has no image {digest}", hint = "build it again, or write REPOSITORY@{digest}");
+        let blob = store.find(digest).filter(|blob| blob.size < 1 << 22).ok_or_else(absent)?;
+        let document: serde_json::Value = serde_json::from_slice(&store.read(&blob)?).unwrap_or_default();
+        let root = Descriptor::new(document["mediaType"].as_str().unwrap_or_default(), blob);
+        if root.is_index() || root.is_manifest() { Ok(Image::stored(store, root)) } else { Err(absent()) }
+    }
+
+    /// Opens a registry reference, a digest, `oci:DIR`, `archive:FILE` or `docker:NAME`.
     pub fn open_image(&self, written: &str) -> Result<Image> {
         let store = &self.fetcher.store;
         let only_image = |blob| {
@@ -57,6 +96,7 @@ impl Context {
             Ok(part)
         };
         match written.trim().split_once(':') {
+            Some(("sha256", _)) => self.cached_image(&written.trim().parse().bad_input()?),
             Some(("oci", directory)) => layout::read(store, Path::new(directory)),
             Some(("archive", file)) => only_image(crate::resolve::host::import_file(store, Path::new(file))?),
             Some(("docker", name)) if !name.starts_with("//") => only_image(Engine::find()?.save(store, name)?),
@@ -69,4 +109,10 @@ impl Context {
             _ => self.registries.open(&written.parse().bad_input()?),
         }
     }
+}
+
+/// Whether an argument that is usually an image is a recipe.
+pub fn names_a_recipe(written: &str) -> bool {
+    let is_prefixed = ["archive:", "docker:", "oci:"].iter().any(|prefix| written.starts_with(prefix));
+    !is_prefixed && (Origin::is_named_by(written) || Path::new(written).join(DEFAULT_FILE).is_file())
 }

@@ -19,7 +19,7 @@ use crate::support::text;
   nodesmith inspect ghcr.io/acme/node:v1.35.4
   nodesmith inspect oci:out/image --sbom --platform arm64")]
 pub struct Args {
-    /// A reference, oci:DIR, archive:FILE or docker:NAME
+    /// A reference, a digest in the cache, oci:DIR, archive:FILE, docker:NAME or a recipe
     image: String,
     /// Show this platform alone
     #[arg(long)]
@@ -47,7 +47,7 @@ struct Layer {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
-    let image = context.open_image(&args.image)?;
+    let image = context.open(&args.image, args.platform.as_slice())?;
     let unreadable = || format!("cannot inspect {}", args.image);
     let variants = args.platform.map_or_else(|| image.variants(), |only| Ok(vec![image.variant(only)?]));
     let variants = variants.with_context(unreadable)?;
@@ -104,6 +104,7 @@ fn describe(Shown { platform, digest, size, inventory, layers }: &Shown) -> Stri
         table(["Platform", platform], facts),
         table(["COMPONENT", "VERSION", "SOURCE"], components),
         table(["PRELOAD", "DIGEST", "SIZE"], preloads),
+        table(["INPUT", "FROM"], inventory.inputs.iter().map(|it| [it.name.clone(), it.source.clone()])),
         table(["LAYER", "DIGEST", "SIZE"], layers),
     ]
     .concat()

@@ -1,12 +1,15 @@
 //! `nodesmith lock`
 
+use std::path::Path;
+
 use anyhow::Result;
 use serde_json::json;
 
 use super::selection::Selection;
 use super::{Context, Outcome};
-use crate::build::Update;
+use crate::build::{self, Target, Update};
 use crate::lock::Change;
+use crate::recipe::Origin;
 use crate::resolve::{self, Resolver};
 use crate::support::error::bad_input;
 use crate::support::progress::Progress;
@@ -17,8 +20,8 @@ use crate::support::progress::Progress;
     after_help = "Examples:\n  nodesmith lock\n  nodesmith lock node.toml --update runc\n  nodesmith lock --check"
 )]
 pub struct Args {
-    /// A recipe file, a built-in recipe or a Kubernetes version [default: nodesmith.toml]
-    recipe: Option<String>,
+    /// Recipe files, built-in recipes or Kubernetes versions [default: nodesmith.toml]
+    recipes: Vec<String>,
     #[command(flatten)]
     selection: Selection,
     /// Choose pins afresh: all, or those of one component, package or image, or `packages`
@@ -30,38 +33,53 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
-    let update = match args.update.as_deref() {
+    // In `--update node.toml`, the flag has taken the recipe for its value.
+    let is_recipe = |name: &String| Origin::is_named_by(name) && (!name.starts_with('/') || Path::new(name).is_file());
+    let (recipes, names): (Vec<String>, Vec<String>) = args.update.iter().flatten().cloned().partition(is_recipe);
+    let update = match &args.update {
         None => Update::Nothing,
         Some(_) if context.locked => {
             return Err(bad_input!("--update changes the lock, which --locked forbids", hint = "drop one of them"));
         }
-        Some([]) => Update::Everything,
-        Some(names) => Update::Named(names),
+        Some(_) if names.is_empty() => Update::Everything,
+        Some(_) => Update::Named(&names),
     };
-    let targets = args.selection.targets(args.recipe.as_deref())?;
-    let mut results = Vec::new();
-    let mut plain = String::new();
-    for target in &targets {
-        let locked = context.locked || args.check;
-        let mut prepared = target.prepare(&Resolver { locked, ..context.resolver() }, update)?;
-        if !locked {
-            prepared.lock = prepared.lock.of_this_builder();
+    let targets = args.selection.targets(context, &[recipes, args.recipes.clone()].concat())?;
+    for name in &names {
+        targets.iter().map(|target| target.require_pin(name)).reduce(Result::or).transpose()?;
+    }
+    let files = Vec::from_iter(targets.chunk_by(Target::shares_lock_with));
+    let (mut results, mut plain) = (Vec::new(), String::new());
+    for (members, first) in files.iter().filter_map(|members| Some((members, members.first()?))) {
+        members.iter().try_for_each(|target| resolve_member(context, target, update, args.check))?;
+        let (path, [old, new]) = (&first.lock.path, first.lock.save(&*context.terminal)?);
+        if old == new {
+            context.terminal.note(&format!("{} is up to date", path.display()));
         }
-        for description in prepared.descriptions.iter().filter(|_| !args.check) {
-            resolve::validate(context.resolver().inputs(description.platform), description, &prepared.recipe)?;
-        }
-        let changed = prepared.save_lock(&context.resolver())?;
-        if !changed {
-            context.terminal.note(&format!("{} is up to date", target.lock_path.display()));
-        }
-        let changes = prepared.old.as_ref().map(|old| old.changes_to(&prepared.lock)).unwrap_or_default();
+        let changes = if old.0.is_empty() { Vec::new() } else { old.changes_to(&new) };
         if !changes.is_empty() {
-            let heading =
-                if targets.len() > 1 { format!("### {}\n\n", target.lock_path.display()) } else { String::new() };
+            let heading = if files.len() > 1 { format!("### {}\n\n", path.display()) } else { String::new() };
             plain += &format!("{heading}{}\n", Change::table(&changes));
         }
-        results.push(json!({ "lock": target.lock_path.to_string_lossy(), "changed": changed, "changes": changes }));
+        results.push(json!({ "lock": path.to_string_lossy(), "changed": old != new, "changes": changes }));
     }
     context.print(&json!({ "locks": results }), plain.trim_end())?;
     Ok(Outcome::Done)
+}
+
+fn resolve_member(context: &Context, target: &Target, update: Update, only_check: bool) -> Result<()> {
+    let resolver = Resolver { locked: context.locked || only_check, ..context.resolver() };
+    let prepared = target.prepare(&resolver, update)?;
+    if !resolver.locked {
+        target.lock.set(&target.member.name(), prepared.lock.of_this_builder());
+    }
+    for description in prepared.descriptions.iter().filter(|_| !only_check) {
+        resolve::validate(resolver.inputs(description.platform), description, &prepared.loaded.recipe)?;
+        // Only the image's own files show whether these entries are right.
+        let has_owners = description.files.iter().any(|file| file.owner.is_some());
+        if has_owners || !description.users.is_empty() || !description.edits.is_empty() {
+            build::assemble(&resolver, std::slice::from_ref(description))?;
+        }
+    }
+    Ok(())
 }

@@ -2,25 +2,30 @@
 
 mod build;
 mod cache;
+mod cat;
 mod completions;
 mod context;
 mod diff;
 mod doctor;
+mod files;
 mod init;
 mod inspect;
 mod lock;
+mod ls;
 mod options;
 mod pin;
 mod publish;
 mod release;
 mod schema;
 mod selection;
+mod show;
 mod signals;
 mod terminal;
 mod test;
 mod up;
 mod vendor;
 mod verify;
+mod why;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -59,6 +64,10 @@ enum Command {
     Test(test::Args),
     Doctor(doctor::Args),
     Inspect(inspect::Args),
+    Show(show::Args),
+    Ls(ls::Args),
+    Cat(cat::Args),
+    Why(why::Args),
     Diff(diff::Args),
     Pin(pin::Args),
     Release(release::Args),
@@ -113,6 +122,10 @@ fn dispatch(command: &Command, global: &Global, terminal: &Arc<Terminal>) -> Res
         Command::Test(args) => with_context(&|context| test::run(context, args)),
         Command::Doctor(args) => doctor::run(terminal, args),
         Command::Inspect(args) => with_context(&|context| inspect::run(context, args)),
+        Command::Show(args) => with_context(&|context| show::run(context, args)),
+        Command::Ls(args) => with_context(&|context| ls::run(context, args)),
+        Command::Cat(args) => with_context(&|context| cat::run(context, args)),
+        Command::Why(args) => with_context(&|context| why::run(context, args)),
         Command::Diff(args) => with_context(&|context| diff::run(context, args)),
         Command::Pin(args) => with_context(&|context| pin::run(context, args)),
         Command::Release(args) => with_context(&|context| release::run(context, args)),

@@ -25,6 +25,9 @@ pub struct Global {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// Take the images of a matrix that have this value; repeat it to narrow or widen the choice
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = variable_and_value)]
+    pub only: Vec<(String, String)>,
     /// How many cores to use [default: all, up to 8]
     #[arg(long, short, global = true, value_name = "N")]
     pub jobs: Option<NonZeroU16>,
@@ -84,6 +87,11 @@ impl Global {
             retries: self.retries,
         })
     }
+}
+
+fn variable_and_value(written: &str) -> Result<(String, String), &'static str> {
+    let pair = written.split_once('=').ok_or("write a variable of the matrix and its value, as in flavour=debug")?;
+    Ok((pair.0.trim().to_owned(), pair.1.trim().to_owned()))
 }
 
 fn config_file() -> Result<ConfigFile> {

@@ -11,7 +11,7 @@ use serde_json::json;
 use self::expected::Expected;
 use super::selection::{Selection, names_an_image};
 use super::{Context, Outcome};
-use crate::build::{self, Target};
+use crate::build::{self, Built, Target};
 use crate::check::{self, Finding, Opened, Subject};
 use crate::image::{Image, Repository};
 use crate::kubernetes::Version;
@@ -66,13 +66,15 @@ pub struct Args {
 }
 
 enum Source<'a> {
-    Recipe(Box<Target>),
+    /// The images that share one lock.
+    Recipe(Vec<Target>),
     Image(&'a str),
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
-    let (sources, destinations) = (sources(args)?, destinations(context, args)?);
-    if args.expect.is_some() && sources.len() > 1 {
+    let (sources, destinations) = (sources(context, args)?, destinations(context, args)?);
+    let is_matrix = |source: &Source| matches!(source, Source::Recipe(members) if members.len() > 1);
+    if args.expect.is_some() && (sources.len() > 1 || sources.iter().any(is_matrix)) {
         return Err(bad_input!("--expect stands for one image", hint = "publish one at a time"));
     }
     for template in args.tag.iter().chain(&args.moving_tag) {
@@ -88,7 +90,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
 
     let early = if writes_early { &destinations[..] } else { &[] };
     let candidates: Vec<Candidate> = publish::uploading_early(early, |on_packed| {
-        sources.iter().map(|source| candidate(context, args, source, on_packed)).collect()
+        let all = sources.iter().map(|source| candidates(context, args, source, on_packed));
+        Ok(all.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     })?;
     let mut plan = Plan::new(&candidates, &destinations, args.force, args.dry_run)?;
     if !args.dry_run {
@@ -108,16 +111,18 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     report(context, &plan, &destinations, args.dry_run)
 }
 
-fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
-    let recipes =
-        |recipe| args.selection.targets(recipe).map(|all| all.into_iter().map(|target| Source::Recipe(target.into())));
+fn sources<'a>(context: &Context, args: &'a Args) -> Result<Vec<Source<'a>>> {
+    let recipes = |recipes: &[String]| {
+        let targets = args.selection.targets(context, recipes)?;
+        anyhow::Ok(Vec::from_iter(targets.chunk_by(Target::shares_lock_with).map(|all| Source::Recipe(all.to_vec()))))
+    };
     if args.sources.is_empty() {
-        return Ok(recipes(None)?.collect());
+        return recipes(&[]);
     }
     let mut sources = Vec::new();
     for written in &args.sources {
         if !names_an_image(written) {
-            sources.extend(recipes(Some(written))?);
+            sources.extend(recipes(std::slice::from_ref(written))?);
         } else if args.selection.kubernetes.is_empty() && args.selection.platform.is_empty() {
             sources.push(Source::Image(written));
         } else {
@@ -134,7 +139,9 @@ fn sources(args: &Args) -> Result<Vec<Source<'_>>> {
 fn known_tags(args: &Args, sources: &[Source]) -> Vec<String> {
     let given = [&args.tag[..], &args.moving_tag].concat();
     let of_source = |source: &Source| match source {
-        Source::Recipe(target) => Expected::of(target).unwrap_or_default().tags(&given),
+        Source::Recipe(members) => {
+            members.iter().flat_map(|it| Expected::of(it).unwrap_or_default().tags(&given)).collect()
+        }
         Source::Image(_) => Expected::default().tags(&given),
     };
     sources.iter().flat_map(of_source).collect()
@@ -156,19 +163,44 @@ fn destinations(context: &Context, args: &Args) -> Result<Vec<Destination>> {
     Ok(repositories.iter().map(|repository| context.registries.destination(repository)).collect())
 }
 
-fn candidate(context: &Context, args: &Args, source: &Source, on_packed: &(dyn Fn(&Blob) + Sync)) -> Result<Candidate> {
-    let (image, own_tags, kubernetes) = match source {
-        Source::Recipe(target) => {
-            let built = build::build(&context.resolver(), target, args.expect.as_ref(), on_packed)?;
-            (built.image, Some((built.tags, built.moving_tags)), built.kubernetes)
+fn candidates(
+    context: &Context,
+    args: &Args,
+    source: &Source,
+    on_packed: &(dyn Fn(&Blob) + Sync),
+) -> Result<Vec<Candidate>> {
+    match source {
+        Source::Recipe(members) => {
+            let built = build::build(&context.resolver(), members, args.expect.as_ref(), on_packed)?;
+            parallel::map(&built, |Built { image, tags, moving_tags, kubernetes, .. }| {
+                candidate(
+                    context,
+                    args,
+                    source,
+                    image.clone(),
+                    Some((tags.clone(), moving_tags.clone())),
+                    kubernetes.clone(),
+                )
+            })
         }
         Source::Image(written) => {
             let image = context.open_image(written)?;
             build::expect(&image.root.digest, args.expect.as_ref())?;
             let kubernetes = inventory::kubernetes_of(&image).with_context(|| format!("cannot read {written}"))?;
-            (image, None, kubernetes)
+            Ok(vec![candidate(context, args, source, image, None, kubernetes)?])
         }
-    };
+    }
+}
+
+/// `own_tags` are a recipe's fixed and moving tags.
+fn candidate(
+    context: &Context,
+    args: &Args,
+    source: &Source,
+    image: Image,
+    own_tags: Option<(Vec<String>, Vec<String>)>,
+    kubernetes: Option<Version>,
+) -> Result<Candidate> {
     let expand = |templates: &[String]| {
         let tags = templates.iter().map(|template| tags::expand(template, kubernetes.as_ref(), &image.root.digest));
         tags.collect::<Result<Vec<_>>>().bad_input()

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::build::Target;
+use super::Context;
+use crate::build::{self, Choice, Target};
 use crate::kubernetes::Release;
 use crate::support::platform::Platform;
 
@@ -20,8 +21,13 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn targets(&self, recipe: Option<&str>) -> Result<Vec<Target>> {
-        Target::select(recipe, &self.kubernetes, &self.platform)
+    /// Without `recipes`, those of the default one.
+    pub fn targets(&self, context: &Context, recipes: &[String]) -> Result<Vec<Target>> {
+        let choice = Choice { releases: &self.kubernetes, platforms: &self.platform, only: &context.only };
+        if recipes.is_empty() {
+            return build::select(None, choice);
+        }
+        Ok(recipes.iter().map(|recipe| build::select(Some(recipe), choice)).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 

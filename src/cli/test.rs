@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::context::names_a_recipe;
 use super::{Context, Outcome};
 use crate::check::KindConfig;
 use crate::cluster::{self, Candidate, Plan, Report, Tools, Verdict};
@@ -19,7 +20,7 @@ use crate::support::text;
     after_help = "Examples:\n  nodesmith test oci:out\n  nodesmith test docker:kindest/node:v1.35.0 --kind-config kind.yaml --logs artifacts"
 )]
 pub struct Args {
-    /// A registry reference, oci:DIR, archive:FILE or docker:NAME
+    /// A registry reference, oci:DIR, archive:FILE, docker:NAME or a recipe
     image: String,
     /// The cluster to create [default: a control plane and a worker]
     #[arg(long, value_name = "FILE")]
@@ -37,6 +38,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let tools = Tools::find()?;
     let image = match engine::image_name(&args.image) {
         Some(name) => Candidate::InEngine(name),
+        None if names_a_recipe(&args.image) => {
+            Candidate::Elsewhere(Box::new(context.open(&args.image, &[tools.platform()?])?))
+        }
         None => Candidate::Elsewhere(Box::new(context.open_image(&args.image)?)),
     };
     let plan = Plan {

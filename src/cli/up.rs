@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use super::build::{LOCAL_REPOSITORY, quoted};
-use super::selection::{Selection, names_an_image};
+use super::selection::names_an_image;
 use super::{Context, Outcome};
 use crate::build::{self, Target};
 use crate::check::{self, Finding, Severity, Subject};
@@ -112,11 +112,11 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
 
     let image = match &source {
         Source::Recipe(origin) => {
-            let (target, needs) = plan_build(origin, platform)?;
+            let (target, needs) = plan_build(context, origin, platform)?;
             findings.extend(request.check_host(&tools, needs));
             report(context, &findings, "")?;
             context.terminal.note(&format!("Building {} for {platform}", target.name()));
-            build::build(&context.resolver(), &target, None, &|_| {})?.image
+            build::build(&context.resolver(), &[target], None, &|_| {})?.pop().context("nothing was built")?.image
         }
         Source::Image(written) => {
             findings.extend(request.check_host(&tools, Needs::default()));
@@ -172,9 +172,8 @@ pub fn run(context: &Context, args: &Args, request: &Request) -> Result<Outcome>
 }
 
 /// Reads the recipe as its lock has it, and downloads nothing.
-fn plan_build(origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
-    let selection = Selection { platform: vec![platform], ..Selection::default() };
-    let target = selection.targets(Some(&origin.name()))?.pop().context("there is nothing to build")?;
+fn plan_build(context: &Context, origin: &Origin, platform: Platform) -> Result<(Target, Needs)> {
+    let target = context.target(&origin.name(), &[platform])?;
     let (Loaded { recipe, follows_host, .. }, version) = target.peek()?;
     if recipe.kubernetes.is_none() && recipe.base.image.is_none() {
         return Err(no_kubernetes());

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::selection::Selection;
 use super::{Context, Outcome};
-use crate::build::{self, Update};
+use crate::build::{self, Target};
 use crate::store::vendor::Vendor;
 use crate::support::progress::Progress;
 use crate::support::text;
@@ -28,16 +28,12 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
-    let recipes: Vec<Option<&str>> =
-        if args.recipes.is_empty() { vec![None] } else { args.recipes.iter().map(|recipe| Some(&**recipe)).collect() };
-    let targets =
-        recipes.into_iter().map(|recipe| args.selection.targets(recipe)).collect::<Result<Vec<_>>>()?.concat();
+    let targets = args.selection.targets(context, &args.recipes)?;
     let vendor = Vendor::open_or_create(&args.out)?;
-    for target in targets {
-        let prepared = target.prepare(&context.resolver(), Update::Nothing)?;
+    for members in targets.chunk_by(Target::shares_lock_with) {
         // The inputs are found by building, and recording what the fetcher is asked for.
-        build::assemble(&context.resolver(), &prepared.descriptions)?;
-        prepared.save_lock(&context.resolver())?;
+        build::prepare_and_assemble(&context.resolver(), members)?;
+        build::save_lock(&context.resolver(), members)?;
     }
     let inputs = context.fetcher.obtained();
     vendor.add(&context.fetcher.store, &inputs)?;

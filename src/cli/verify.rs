@@ -26,7 +26,7 @@ use crate::support::text;
     after_help = "Examples:\n  nodesmith verify kindest/node:v1.35.0 --kind-config kind.yaml\n  nodesmith verify oci:out --rebuild"
 )]
 pub struct Args {
-    /// A registry reference, oci:DIR, archive:FILE or docker:NAME
+    /// A registry reference, oci:DIR, archive:FILE, docker:NAME or a recipe
     image: String,
     /// Also check what this cluster configuration would do to the image
     #[arg(long, value_name = "FILE")]
@@ -74,7 +74,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     }
     let cluster = args.kind_config.as_deref().map(KindConfig::read).transpose()?;
     args.input.iter().try_for_each(|path| import(&context.fetcher.store, path))?;
-    let image = context.open_image(&args.image)?;
+    let image = context.open(&args.image, &args.platform)?;
     let (opened, mut findings) = check::open_platforms(&image, &args.platform)?;
     let platforms: Vec<Platform> = opened.iter().map(|opened| opened.platform).collect();
     let is_whole = !findings.iter().any(Finding::is_error);

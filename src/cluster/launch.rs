@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::doctor::Diagnosis;
 use super::kind::{self, Cluster};
 use super::probes::Probes;
-use super::{ClusterConfig, KindArguments, preloads};
+use super::{ClusterConfig, KindArguments, manifests, preloads};
 use crate::image::engine::Engine;
 use crate::support::error::{self, fail};
 use crate::support::progress::Progress;
@@ -96,6 +96,7 @@ fn start(cluster: &mut Cluster, plan: &Plan, progress: &dyn Progress) -> Result<
     let ready = plan.config.is_none_or(ClusterConfig::has_pod_network) && probes.has_pod_network()?;
     if ready {
         probes.nodes_ready()?;
+        manifests::wait(cluster)?;
     }
     // The cluster works all the same, but would not without a network.
     if let Err(error) = preloads::check(cluster) {

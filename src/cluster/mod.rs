@@ -6,6 +6,7 @@ pub mod doctor;
 mod host;
 mod kind;
 pub mod launch;
+mod manifests;
 mod preloads;
 mod probes;
 mod process;

@@ -132,7 +132,10 @@ fn probe(cluster: &mut Cluster, image: &str, plan: &Plan, passed: &mut dyn FnMut
     if !plan.has_pod_network || !probes.has_pod_network()? {
         return Ok("the cluster has no pod network until you install one");
     }
-    passed(probes.nodes_ready()?);
+    let ready = probes.nodes_ready()?;
+    super::manifests::wait(cluster)?;
+    let mut probes = Probes::new(cluster)?;
+    passed(ready);
     passed(probes.pods()?);
     passed(probes.dns()?);
     if probes.has_several_nodes() {

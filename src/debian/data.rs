@@ -18,6 +18,8 @@ pub struct Data {
     pub preferred: Vec<String>,
     pub absent: Vec<String>,
     pub present: Vec<String>,
+    pub skipped: Vec<String>,
+    pub failing: Vec<String>,
     pub model: BTreeMap<String, Model>,
 }
 

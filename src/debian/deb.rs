@@ -19,6 +19,10 @@ use crate::support::lossless;
 use crate::tree::decompress::decompress;
 use crate::tree::{self, Entry, Listing, Tree, path};
 
+/// How every .deb file starts.
+pub const START: &[u8] = b"!<arch>\ndebian-binary";
+
+#[derive(Clone)]
 pub struct Deb {
     /// The payload, without the documentation that images leave out.
     pub files: Tree,
@@ -33,6 +37,8 @@ pub struct Deb {
     /// The lines of dpkg's `Conffiles` field.
     pub(super) conffiles: Vec<String>,
     pub scripts: Analysis,
+    /// The paths that its preinst diverts, and where to.
+    pub(super) moved_aside: Vec<(String, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +49,7 @@ struct Contents {
     list: Blob,
     conffiles: Vec<String>,
     scripts: Analysis,
+    moved_aside: Vec<(String, String)>,
 }
 
 pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
@@ -52,13 +59,11 @@ pub fn open(fetcher: &Fetcher, package: &Package) -> Result<Deb> {
     if deb.name() != package.name {
         fail!("the file pinned as {title} holds the package `{}`", deb.name(), hint = "run `nodesmith lock --update`");
     }
-    match &deb.scripts {
-        Analysis::Changed { fingerprint, .. } => fetcher.progress.warn(&format!(
+    if let Analysis::Changed { fingerprint, .. } = &deb.scripts {
+        fetcher.progress.warn(&format!(
             "the maintainer scripts of {title} ({fingerprint}) are not the ones that nodesmith's model of them was \
              checked against; a default package gets the model anyway, so try the image with `nodesmith test`"
-        )),
-        Analysis::Unknown(reason) => fetcher.progress.detail(&format!("{title} needs dpkg: {reason}")),
-        Analysis::Known(_) => {}
+        ));
     }
     Ok(Deb { package: Some(package.clone()), ..deb })
 }
@@ -70,14 +75,36 @@ impl Deb {
                 && [&contents.payload, &contents.info].iter().all(|it| tree::archive::is_stored(store, it))
         };
         let read = || store.read_with(blob, |stream| read_contents(store, stream));
-        let Contents { payload, control, info, list, conffiles, scripts } =
+        let Contents { payload, control, info, list, conffiles, scripts, moved_aside } =
             store.memo(Memo::Deb, &(blob, data::digest()), is_stored, read)?;
         let files = Tree::from_listing(store, &payload)?;
-        Ok(Self { files, blob: *blob, package: None, control, info, list, conffiles, scripts })
+        Ok(Self { files, blob: *blob, package: None, control, info, list, conffiles, scripts, moved_aside })
     }
 
     pub fn name(&self) -> &str {
         self.control.name()
+    }
+
+    /// The pin of a package that comes from a file and not from a repository. `location` is its URL or its name.
+    pub fn as_file(&self, location: &str) -> Package {
+        let (control, Blob { digest, size }) = (&self.control, self.blob);
+        Package {
+            name: control.name().to_owned(),
+            version: control.version().to_owned(),
+            architecture: control.get("Architecture").to_owned(),
+            source: control.source(),
+            repository: archive::NO_REPOSITORY.to_owned(),
+            path: location.to_owned(),
+            checksum: digest,
+            size,
+            snapshot: None,
+        }
+    }
+
+    /// A member of the control archive, which is empty if there is none.
+    pub(super) fn member(&self, name: &str) -> Result<String> {
+        let file = self.info.iter().find(|(known, _)| known == name).and_then(|(_, entry)| entry.as_file());
+        Ok(lossless::decode(&file.map(|file| self.files.store().read(&file.blob)).transpose()?.unwrap_or_default()))
     }
 
     pub(super) fn is_conffile(&self, path: &str) -> bool {
@@ -163,7 +190,8 @@ fn describe(store: &Store, members: Listing, payload: Listing, list: Blob) -> Re
     let conffiles = conffiles.map(|line| conffile(&files, line)).collect::<Result<_>>()?;
     let sources =
         script::Sources { preinst: text("preinst")?, postinst: text("postinst")?, triggers: text("triggers")? };
-    let scripts = script::read(control.name(), &sources, &files);
+    let scripts = script::read(&control, &sources, &files);
+    let moved_aside = script::moved_aside(&control, &sources.preinst, &files);
 
     info.remove("control");
     if !info.contains_key("md5sums") {
@@ -172,7 +200,7 @@ fn describe(store: &Store, members: Listing, payload: Listing, list: Blob) -> Re
         let sums = store.put(&lossless::encode(&sums.collect::<Result<String>>()?))?;
         info.insert("md5sums".to_owned(), Entry::file(tree::File::data(sums), 0o644));
     }
-    Ok(Contents { payload, control, info: info.into_iter().collect(), list, conffiles, scripts })
+    Ok(Contents { payload, control, info: info.into_iter().collect(), list, conffiles, scripts, moved_aside })
 }
 
 fn conffile(files: &Tree, line: &str) -> Result<String> {

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::tree::Listing;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Effect {
@@ -11,8 +13,18 @@ pub enum Effect {
         to: String,
     },
     Undivert(String),
+    /// A preinst's `dpkg-divert --rename`, which also applies to the packages that are unpacked beside its own.
+    MoveAside {
+        path: String,
+        to: String,
+    },
     /// `deb-systemd-helper enable`, or with `enable` false only its record of the unit.
     Unit {
+        name: String,
+        enable: bool,
+    },
+    /// The same, for the service managers of all users.
+    UserUnit {
         name: String,
         enable: bool,
     },
@@ -52,6 +64,8 @@ pub enum Effect {
         group: Option<String>,
     },
     Pam {},
+    /// All that the scripts did in a rehearsal, as a layer.
+    Changes(Listing),
 }
 
 /// One `update-alternatives --install`.

@@ -20,6 +20,8 @@ use crate::tree::Tree;
 #[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     pub packages: &'a [String],
+    /// Packages that come as files, and are taken whatever the repositories have.
+    pub files: &'a [Package],
     /// Add a minimal Debian with apt.
     pub essential: bool,
     /// Packages that must stay out. It is an error if something needs one.
@@ -109,6 +111,9 @@ impl Solver<'_> {
     }
 
     fn take_request(&mut self) -> Result<()> {
+        for package in self.request.files {
+            self.choose(Candidate { package: package.clone(), control: (self.read_control)(package)? }, None);
+        }
         let mut wanted: BTreeSet<&str> = self.request.packages.iter().map(String::as_str).collect();
         if self.request.essential {
             let essential = self.catalog.essential();
@@ -244,8 +249,9 @@ impl Solver<'_> {
     }
 
     fn is_usable(&self, Candidate { package, .. }: &Candidate) -> bool {
+        let is_held = self.request.packages.contains(&format!("{}={}", package.name, package.version));
         let is_backward = |chosen: &Chosen| match version::compare(&package.version, chosen.control.version()) {
-            order if chosen.package.is_none() => order.is_le(),
+            order if chosen.package.is_none() && !is_held => order.is_le(),
             order => order.is_eq(),
         };
         let is_allowed = |written: &String| {
@@ -253,6 +259,7 @@ impl Solver<'_> {
             wanted.name != package.name || wanted.allows(Some(&package.version))
         };
         !self.is_excluded(&package.name)
+            && self.request.files.iter().all(|file| file.name != package.name)
             && !self.rejected.contains(&(package.name.clone(), package.version.clone()))
             && !self.chosen.get(&package.name).is_some_and(is_backward)
             && self.request.packages.iter().all(is_allowed)

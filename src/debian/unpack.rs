@@ -23,7 +23,16 @@ pub fn unpack(tree: &mut Tree, debs: &[Deb]) -> Result<Vec<String>> {
         deferred(tree, debs, &unpacked)?
     };
     merge_usr(tree, debs)?;
-    let diversions = database::diversions(tree)?;
+    let mut diversions = database::diversions(tree)?;
+    for deb in debs.iter().filter(|deb| !deferred.contains(deb.name()) && !unpacked.contains_key(deb.name())) {
+        for (path, to) in &deb.moved_aside {
+            if let Some(entry) = tree.entry(path).filter(|entry| !entry.is_directory()).cloned() {
+                tree.remove(path);
+                tree.insert(to, entry)?;
+            }
+            diversions.insert(path.clone(), Diversion { to: to.clone(), package: deb.name().to_owned() });
+        }
+    }
     for deb in in_order(debs) {
         waiting::remove(tree, deb.name());
         if deferred.contains(deb.name()) {

@@ -99,7 +99,14 @@ fn has_part(tree: &Tree, part: &Part) -> bool {
 }
 
 fn declared_versions(description: &Description) -> BTreeMap<String, String> {
-    let components = description.all_components().into_iter();
+    // The recipe's version is not that of a program which its files replace.
+    let is_own = |name: &str, replaced: &[String]| {
+        components::get(name).is_ok_and(|known| known.stamped.first().is_none_or(|program| !replaced.contains(program)))
+    };
+    let components = description
+        .all_components()
+        .into_iter()
+        .filter(|(name, it)| it.replaced.is_empty() || is_own(name, &it.replaced));
     let versions = components.filter_map(|(name, component)| Some((name.to_owned(), component.version.clone()?)));
     let kubernetes =
         description.kubernetes().map(|kubernetes| ("kubernetes".to_owned(), kubernetes.version.to_string()));

@@ -10,7 +10,7 @@ use crate::image::Reference;
 use crate::support::yaml;
 
 /// With this in it, kind treats a manifest as a Go template.
-const TEMPLATE_MARKER: &str = "would you kindly template this file";
+pub const TEMPLATE_MARKER: &str = "would you kindly template this file";
 /// What a template's field is read as.
 const FIELD: &str = "Field";
 /// The kinds of object whose pods start as soon as they are created.
@@ -22,6 +22,8 @@ const SEARCH_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 pub struct Container {
     /// As it is written.
     pub image: String,
+    /// Whether the kubelet asks the registry even if the node has the image.
+    pub always_pulls: bool,
     /// `None` if it may never start, or not as it is written here.
     pub launch: Option<Launch>,
 }
@@ -64,6 +66,24 @@ pub fn objects(text: &str) -> Result<Vec<Value>> {
     yaml::documents(&filled)
 }
 
+/// Why kubectl would refuse a manifest.
+pub fn defect(text: &str) -> Option<String> {
+    match objects(text) {
+        Err(error) => Some(format!("it is not YAML: {error}")),
+        Ok(objects) if objects.is_empty() => Some("it holds no object, which kubectl takes for an error".to_owned()),
+        Ok(objects) if objects.iter().any(|one| one.get("kind").is_none() || one.get("apiVersion").is_none()) => {
+            Some("one of its documents lacks `kind` or `apiVersion`".to_owned())
+        }
+        Ok(_) => None,
+    }
+}
+
+/// Such an image's default policy is `Always`.
+fn is_latest(image: &str) -> bool {
+    let is_latest = |image: Reference| image.tag.map_or(image.digest.is_none(), |tag| tag == "latest");
+    image.parse().is_ok_and(is_latest)
+}
+
 fn is_field(action: &str) -> bool {
     action.trim_start_matches(['-', ' ']).starts_with('.')
 }
@@ -104,7 +124,9 @@ pub fn containers(text: &str) -> Vec<Container> {
                 Value::Array(containers) if key == "containers" || key == "initContainers" => {
                     found.extend(containers.iter().filter_map(|one| {
                         let image = one.get("image")?.as_str()?.to_owned();
-                        Some(Container { image, launch: Launch::of(one).filter(|_| runs_here) })
+                        let always_pulls =
+                            one.get("imagePullPolicy").map_or_else(|| is_latest(&image), |it| it == "Always");
+                        Some(Container { image, always_pulls, launch: Launch::of(one).filter(|_| runs_here) })
                     }));
                 }
                 // The storage provisioner keeps its helper pod in a ConfigMap, and gives it a command later.

@@ -1,6 +1,7 @@
 //! What is known about Kubernetes: its versions, its releases, kubeadm's images and manifests.
 
 pub mod manifest;
+pub mod other_images;
 pub mod upstream;
 pub mod version;
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Inherited, Lock};
+use super::{Inherited, Lock, Locks};
 use crate::support::error::bad_input;
 use crate::support::platform::Platform;
 use crate::support::text;
 use crate::tree::path;
 
 /// One pin that was added, removed or changed, on the platforms where that happened alike.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Change {
     pub name: String,
     pub old: Option<String>,
@@ -58,6 +58,38 @@ pub struct Shown(pub String, pub String);
 
 pub type Values = BTreeMap<(String, Option<Platform>), Shown>;
 
+impl Locks {
+    /// Each change stands once. It names the members that it concerns, unless those are all that both files have.
+    pub fn changes_to(&self, new: &Self) -> Vec<Change> {
+        let pair = |(member, lock): (&String, &Lock)| {
+            let old = self.0.get(member).or(self.0.get("")).or(self.0.values().next().filter(|_| member.is_empty()))?;
+            Some((member.clone(), old.changes_to(lock)))
+        };
+        let pairs = Vec::from_iter(new.0.iter().filter_map(pair));
+        let mut concerned: BTreeMap<Change, Vec<&String>> = BTreeMap::new();
+        for (member, changes) in &pairs {
+            changes.iter().for_each(|change| concerned.entry(change.clone()).or_default().push(member));
+        }
+        let named = |(change, members): (Change, Vec<&String>)| match members.len() < pairs.len() {
+            true => Change { name: format!("{} ({})", change.name, shared_values(&members, &pairs)), ..change },
+            false => change,
+        };
+        let members = |locks: &Self| {
+            let names = locks.0.keys().filter(|name| !name.is_empty());
+            names.map(|name| ((format!("member {name}"), None), Shown("pinned".into(), String::new()))).collect()
+        };
+        Change::between(&members(self), &members(new)).into_iter().chain(concerned.into_iter().map(named)).collect()
+    }
+}
+
+/// A `NAME=VALUE` that just these members have, or else all their names.
+fn shared_values(members: &[&String], all: &[(String, Vec<Change>)]) -> String {
+    let selects =
+        |value: &&str| all.iter().all(|(name, _)| name.split(',').any(|it| it == *value) == members.contains(&name));
+    let one = members.iter().flat_map(|name| name.split(',')).find(selects);
+    one.map_or_else(|| Vec::from_iter(members.iter().map(|name| name.as_str())).join("; "), str::to_owned)
+}
+
 impl Lock {
     pub fn changes_to(&self, new: &Self) -> Vec<Change> {
         Change::between(&self.shown(), &new.shown())
@@ -67,9 +99,8 @@ impl Lock {
         let plain = |value: String| Shown(value.clone(), value);
         let mut shown =
             BTreeMap::from([(("builder revision".to_owned(), None), plain(self.builder_revision.to_string()))]);
-        shown.extend(
-            self.inherited.iter().map(|parent| (("built-in recipe".to_owned(), None), plain(parent.name.clone()))),
-        );
+        let parents = text::list(self.all_inherited().map(|parent| &parent.name));
+        shown.extend((!parents.is_empty()).then(|| (("built-in recipe".to_owned(), None), plain(parents))));
         if let Some(pin) = &self.kubernetes {
             let requested = pin.requested.as_ref().map_or("its source".to_owned(), ToString::to_string);
             shown.insert(
@@ -107,8 +138,8 @@ impl Lock {
     }
 
     /// Drops the pins that go by `name`: a component, a package, an image, a file's path, or `packages` for all of
-    /// them. `current` is the built-in recipe as this nodesmith has it.
-    pub fn without(&self, name: &str, current: Option<&Inherited>) -> Result<Self> {
+    /// them. `current` are the built-in recipes as this nodesmith has them.
+    pub fn without(&self, name: &str, current: &[Inherited]) -> Result<Self> {
         let mut known = BTreeSet::new();
         let mut is_named = |names: &[&str]| {
             known.extend(names.iter().map(|name| (*name).to_owned()));
@@ -119,7 +150,8 @@ impl Lock {
             lock.kubernetes = None;
         }
         for pins in lock.platforms.values_mut() {
-            pins.downloads.retain(|user, _| !is_named(&[user, user.trim_start_matches("file ")]));
+            pins.downloads
+                .retain(|user, pin| !is_named(&[user, user.trim_start_matches("file "), path::name(&pin.url)]));
             pins.local.retain(|user, _| !is_named(&[user, user.trim_start_matches("file ")]));
             pins.images.retain(|image, _| {
                 let (full, repository) = (image.to_string(), &image.repository);
@@ -140,10 +172,8 @@ impl Lock {
                 }
             }
         }
-        if let (Some(frozen), Some(current)) = (&mut lock.inherited, current)
-            && let Some(table) = current.recipe.get(name)
-        {
-            frozen.recipe.insert(name.to_owned(), table.clone());
+        for (frozen, current) in lock.inherited.iter_mut().chain(&mut lock.also_inherited).zip(current) {
+            frozen.recipe.extend(current.recipe.get(name).map(|table| (name.to_owned(), table.clone())));
         }
         if !known.contains(name) {
             let advice = text::did_you_mean(name, &known, "name a component, a package or an image, or `packages`");

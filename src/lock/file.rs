@@ -1,23 +1,21 @@
-//! The lock file's format.
+//! The pins of one image.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 use crate::debian::{Package, Repository};
 use crate::image::Reference;
 use crate::kubernetes::upstream::{Defaults, KubeadmTags};
 use crate::kubernetes::{Release, Version};
 use crate::support::digest::{Blob, Checksum, Digest};
-use crate::support::error::{fail, failure};
+use crate::support::error::fail;
 use crate::support::platform::Platform;
 use crate::support::revision::BUILDER_REVISION;
-use crate::support::{files, text};
+use crate::support::text;
 
-const FORMAT: u32 = 1;
-const REPAIR: &str = "restore the file, or delete it to pin everything afresh";
+pub(super) const FORMAT: u32 = 1;
+pub(super) const REPAIR: &str = "restore the file, or delete it to pin everything afresh";
 pub const HEADER: &str = "# Written by `nodesmith lock`. Commit this file; `nodesmith lock --update` changes it.\n";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +29,9 @@ pub struct Lock {
     pub platforms: BTreeMap<Platform, Pins>,
     pub defaults: Defaults,
     pub inherited: Option<Inherited>,
+    /// Further built-in recipes that the recipe extends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_inherited: Vec<Inherited>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +77,7 @@ pub struct ImagePin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PackageSet {
     pub request: PackageRequest,
+    #[serde(default)]
     pub packages: Vec<Package>,
 }
 
@@ -86,6 +88,9 @@ pub struct PackageRequest {
     pub names: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub without: Vec<String>,
+    /// The checksums of the packages that come as files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Digest>,
     /// A digest of the packages or the image that the set is installed on top of.
     pub on: Option<Digest>,
     /// `URL SUITE COMPONENTS...`, as in apt's sources.
@@ -122,6 +127,9 @@ impl PackageRequest {
         ];
         match differences.into_iter().find(|(_, items)| !items.is_empty()) {
             Some((relation, items)) => format!("the {user} packages {relation} {items}"),
+            None if self.files != old.files => {
+                format!("the {user} packages with the recipe's .deb files as they are now")
+            }
             None if self.on != old.on => format!("the {user} packages over the changed base"),
             None => format!("the {user} packages as the recipe now orders them"),
         }
@@ -145,6 +153,7 @@ impl Lock {
             platforms: BTreeMap::new(),
             defaults: Defaults::current(),
             inherited: None,
+            also_inherited: Vec::new(),
         }
     }
 
@@ -154,44 +163,20 @@ impl Lock {
         Self { builder_revision, iptables_wrapper, ..self }
     }
 
-    /// `None` if there is no such file.
-    pub fn read(path: &Path) -> Result<Option<Self>> {
-        if !path.exists() {
-            return Ok(None);
-        }
-        let context = || format!("cannot read the lock {}", path.display());
-        Self::parse(&files::read_text(path)?).map(Some).with_context(context)
+    pub fn all_inherited(&self) -> impl Iterator<Item = &Inherited> {
+        self.inherited.iter().chain(&self.also_inherited)
     }
 
-    pub fn parse(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let malformed = |error: toml::de::Error| {
-            let line = text::line_at(text, error.span().map_or(0, |span| span.start));
-            failure!("line {line}: {}", error.message(), hint = "{REPAIR}")
-        };
-        let Versioned { version } = toml::from_str(text).map_err(malformed)?;
-        if version != FORMAT {
-            fail!("it has format version {version}, and this nodesmith reads {FORMAT}", hint = "upgrade nodesmith");
-        }
-        let lock: Self = toml::from_str(text).map_err(malformed)?;
+    /// Refuses what no nodesmith writes.
+    pub(super) fn checked(self) -> Result<Self> {
         // A warm cache never asks the repository, but its name would still go into the image.
-        for PackageSet { request, packages } in lock.platforms.values().flat_map(|pins| pins.package_sets.values()) {
+        for PackageSet { request, packages } in self.platforms.values().flat_map(|pins| pins.package_sets.values()) {
             let is_requested = |url: &str| request.repositories.iter().any(|line| line.split(' ').next() == Some(url));
-            if let Some(Package { name, repository, .. }) = packages.iter().find(|pin| !is_requested(&pin.repository)) {
+            let is_stray = |pin: &&Package| !(is_requested(&pin.repository) || request.files.contains(&pin.checksum));
+            if let Some(Package { name, repository, .. }) = packages.iter().find(is_stray) {
                 fail!("it takes {name} from `{repository}`, which is none of its repositories", hint = "{REPAIR}");
             }
         }
-        Ok(lock)
-    }
-
-    pub fn to_text(&self) -> Result<String> {
-        Ok(format!("{HEADER}{}", toml::to_string_pretty(self)?))
-    }
-
-    pub fn write(&self, path: &Path) -> Result<()> {
-        files::replace(path, self.to_text()?.as_bytes())
+        Ok(self)
     }
 }

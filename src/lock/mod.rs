@@ -2,8 +2,10 @@
 
 mod changes;
 mod file;
+mod members;
 #[cfg(test)]
 mod tests;
 
 pub use self::changes::{Change, Shown, Values};
 pub use self::file::*;
+pub use self::members::Locks;

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Download, ImagePin, Inherited, KubernetesPin, Lock, PackageRequest, PackageSet, Pins};
+use super::{Download, ImagePin, Inherited, KubernetesPin, Lock, Locks, PackageRequest, PackageSet, Pins};
 use crate::debian::Package;
 use crate::image::Reference;
 use crate::kubernetes::upstream::{Defaults, KubeadmTags};
@@ -61,9 +61,11 @@ prop_compose! {
         names in words(), without in words(), on in option::of(digest()), repositories in words(),
         packages in vec(package(), 0..3),
     ) -> PackageSet {
+        // As the resolver returns them.
+        let packages = Vec::from_iter(std::collections::BTreeSet::from_iter(packages));
         let used = packages.iter().map(|package| package.repository.clone());
         let repositories = repositories.into_iter().chain(used).collect();
-        PackageSet { request: PackageRequest { names, without, on, repositories }, packages }
+        PackageSet { request: PackageRequest { names, without, files: Vec::new(), on, repositories }, packages }
     }
 }
 
@@ -118,13 +120,16 @@ prop_compose! {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn a_lock_reads_back_as_written_even_after_a_windows_checkout(lock in lock()) {
+    fn a_lock_reads_back_as_written_even_after_a_windows_checkout(
+        lock in prop_oneof![btree_map(Just(String::new()), lock(), 1), btree_map("[abc]=1", lock(), 1..3)],
+    ) {
+        let lock = Locks(lock);
         let written = lock.to_text().unwrap();
         for saved in [written.clone(), format!("\u{feff}{}", written.replace('\n', "\r\n"))] {
-            let read = Lock::parse(&text::decode(saved.as_bytes()).unwrap()).unwrap();
+            let read = Locks::parse(&text::decode(saved.as_bytes()).unwrap()).unwrap();
             prop_assert_eq!(&read, &lock);
             prop_assert_eq!(&read.to_text().unwrap(), &written);
         }

@@ -6,10 +6,10 @@ use crate::components::{self, Layer, Licence};
 use crate::kubernetes::upstream::url_template;
 use crate::parts;
 use crate::plan::description::{Component, Input};
-use crate::plan::{Description, Inputs};
+use crate::plan::{Description, Inputs, Placed};
 use crate::support::platform::Platform;
 use crate::support::{parallel, text};
-use crate::tree::{Entry, File, Listing, Tree, path};
+use crate::tree::{Entry, File, Listing, Tree, path, pattern};
 
 const LICENSES: &str = "/LICENSES";
 
@@ -32,6 +32,32 @@ pub fn open(inputs: Inputs, description: &Description) -> Result<Vec<(Layer, Lis
         );
         Ok((known.layer, files))
     })
+}
+
+/// Drops the programs that the recipe's files replace, whose bytes would otherwise stay in a lower layer. Returns the
+/// description with a record of those, and of the programs that the recipe removes.
+pub fn leave_out_replaced(
+    components: &mut [(Layer, Listing)],
+    description: &Description,
+    tree: &Tree,
+    files: &Placed,
+) -> Description {
+    let written = files.iter().filter(|(_, entry, _)| !entry.is_directory()).filter_map(|(path, ..)| tree.locate(path));
+    let written = std::collections::BTreeSet::from_iter(written);
+    let is_replaced = |path: &str| tree.locate(path).is_some_and(|real| written.contains(&real));
+    components.iter_mut().for_each(|(_, listing)| listing.retain(|(path, _)| !is_replaced(path)));
+
+    let mut description = description.clone();
+    for (name, component) in description.components.iter_mut().chain(&mut description.base.components) {
+        let Ok(known) = components::get(name) else { continue };
+        let is_gone = |program: &&String| {
+            let path = path::join(&known.directory, program);
+            let is_removed = description.remove.paths.iter().any(|removed| pattern::covers(removed, &path));
+            is_removed || is_replaced(&path) || component.replaced.contains(program)
+        };
+        component.replaced = component.programs.iter().filter(is_gone).cloned().collect();
+    }
+    description
 }
 
 pub fn install(tree: &mut Tree, components: &[(Layer, Listing)], wanted: Layer) -> Result<()> {

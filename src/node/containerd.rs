@@ -6,7 +6,7 @@ use toml::{Table, Value, toml};
 use crate::kubernetes::Version;
 use crate::parts;
 use crate::plan::Description;
-use crate::plan::description::Runtime;
+use crate::plan::description::{Mirror, Runtime};
 use crate::recipe::merge_tables;
 use crate::support::places::CONTAINERD_CONFIG;
 use crate::tree::Tree;
@@ -52,7 +52,7 @@ pub fn configure(tree: &mut Tree, description: &Description) -> Result<()> {
         set(&mut config, keys.runtimes, handlers.into());
     }
     for (registry, mirrors) in &wanted.mirrors {
-        tree.write(&format!("{HOSTS}/{registry}/hosts.toml"), hosts(mirrors), 0o644)?;
+        write_hosts(tree, &format!("{HOSTS}/{registry}"), mirrors)?;
     }
     // The key is left out wherever it can be: beside it, a cluster's `registry.mirrors` patch stops CRI.
     let version = description
@@ -86,10 +86,26 @@ fn handler(runtime: &Runtime, runc: Option<&Value>) -> Table {
 }
 
 /// Not written as one table, which would be sorted: containerd tries the hosts in the order of the file.
-fn hosts(mirrors: &[String]) -> String {
-    let mut seen = std::collections::BTreeSet::new();
-    let host = |url: &String| format!("[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n", Value::from(url.as_str()));
-    mirrors.iter().filter(|url| seen.insert(*url)).map(host).collect::<Vec<_>>().join("\n")
+fn write_hosts(tree: &mut Tree, directory: &str, mirrors: &[Mirror]) -> Result<()> {
+    let (mut seen, mut hosts) = (std::collections::BTreeSet::new(), Vec::new());
+    for mirror in mirrors {
+        let (url, override_path, ca) = match mirror {
+            Mirror::Url(url) => (url, false, None),
+            Mirror::Table { url, override_path, ca } => (url, *override_path, ca.as_ref()),
+        };
+        if !seen.insert(url) {
+            continue;
+        }
+        let mut host = format!("[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n", Value::from(url.as_str()));
+        host += if override_path { "override_path = true\n" } else { "" };
+        if let Some(pem) = ca {
+            let file = format!("{directory}/mirror-{}.crt", seen.len());
+            tree.write(&file, pem, 0o644)?;
+            host += &format!("ca = {}\n", Value::from(file));
+        }
+        hosts.push(host);
+    }
+    tree.write(&format!("{directory}/hosts.toml"), hosts.join("\n"), 0o644)
 }
 
 fn get<'a>(config: &'a Table, keys: &[&str]) -> Option<&'a Value> {

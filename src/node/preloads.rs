@@ -135,7 +135,9 @@ fn assemble(
     if packages.iter().any(|package| package.name == "iptables") && with_files.exists("/bin/sh") {
         iptables::install_wrapper(&mut with_files, description.iptables_backend.as_deref())?;
     }
-    inputs.placed(files)?.put_in(&mut with_files)?;
+    let mut files = inputs.placed(files)?;
+    files.set_owners(&with_files)?;
+    files.put_in(&mut with_files)?;
 
     let mut config = Config {
         created: Some(pack::CREATED.to_owned()),

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::{containerd, iptables, part};
+use super::{config, containerd, iptables, manifests, part};
+use crate::image::spec::Container;
 use crate::plan::Description;
 use crate::plan::description::Systemd;
 use crate::support::digest::Digest;
@@ -12,7 +13,7 @@ use crate::{debian, parts, system};
 
 const LOCAL_KUBEADM: &str = "/usr/local/bin/kubeadm";
 
-pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
+pub fn apply(tree: &mut Tree, description: &Description, container: &Container) -> Result<()> {
     if description.base.image.is_none() {
         parts::of_new_base().into_iter().try_for_each(|part| part::apply(tree, part))?;
         tree.write("/LICENSES/nodesmith/LICENSE", parts::APACHE_LICENSE, 0o644)?;
@@ -29,6 +30,11 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     if description.components.contains_key("fuse-snapshotter") && !is_foreign {
         part::add(tree, "fuse")?;
     }
+
+    if tree.exists("/usr/sbin/sshd") {
+        part::add(tree, "sshd")?;
+    }
+    manifests::install(tree, description)?;
 
     if let Some(kubernetes) = &description.kubernetes {
         tree.write(KUBERNETES_VERSION, kubernetes.version.to_string(), 0o644)?;
@@ -52,10 +58,8 @@ pub fn apply(tree: &mut Tree, description: &Description) -> Result<()> {
     }
     let sysctls = description.sysctl.iter().map(|(name, value)| format!("{name} = {value}\n"));
     append(tree, "/etc/sysctl.d/99-recipe.conf", "", sysctls.collect())?;
-    let variables = description
-        .image
-        .env
-        .iter()
+    let variables = (description.image.env.keys())
+        .map(|name| (name, config::variable(container, name)))
         .map(|(name, value)| format!("DefaultEnvironment=\"{name}={}\"\n", escape(value, "").replace('%', "%%")));
     append(tree, "/etc/systemd/system.conf.d/90-recipe.conf", "[Manager]\n", variables.collect())?;
     if !description.kubelet_flags.is_empty() {

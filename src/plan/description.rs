@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub use super::entries::{Applied, Content, Document, Edit, File, Input, Mirror, Source, User};
 use crate::debian::{Package, Repository};
 use crate::image::spec::{Container, MediaTypes};
 use crate::image::{Compression, Reference};
 use crate::kubernetes::Version;
-use crate::support::digest::{Blob, Checksum, Digest};
+use crate::support::digest::Digest;
 use crate::support::error::fail;
 use crate::support::platform::Platform;
 use crate::tree::Tree;
@@ -38,6 +39,15 @@ pub struct Description {
     pub storage: Option<Manifest>,
     pub preloads: Vec<Preload>,
     pub files: Vec<File>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<User>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifests: Vec<Applied>,
+    /// The small files that were read to make this description, such as keys and lists of images.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<Document>,
     pub remove: Remove,
     pub systemd: Systemd,
     pub sysctl: BTreeMap<String, String>,
@@ -53,6 +63,15 @@ pub struct Settings {
     pub compression: Compression,
     pub media_types: MediaTypes,
     pub created: Option<String>,
+    /// Either may hold `...`, for the base's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entrypoint: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cmd: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -67,6 +86,9 @@ pub struct Base {
     /// The packages that every node has, and what they need. Empty on a base image.
     pub packages: Vec<Package>,
     pub extra_packages: Vec<Package>,
+    /// The names that the recipe asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requested: Vec<String>,
     /// PEM, one certificate each.
     pub certificates: Vec<String>,
 }
@@ -84,24 +106,9 @@ pub struct Component {
     pub version: Option<String>,
     pub source: Source,
     pub programs: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
-    pub input: Input,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub member: Option<String>,
-}
-
-/// Pinned bytes. A local input has the last part of its path as its name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Input {
-    Url { url: String, checksum: Checksum },
-    Deb(Package),
-    Image(Reference),
-    File { name: String, blob: Blob },
-    Directory { name: String, files: BTreeMap<String, Blob> },
+    /// Those of its programs that the recipe's files replace or that it removes. The build fills this in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,7 +117,7 @@ pub struct Containerd {
     pub sandbox_image: Option<Reference>,
     /// TOML, which has values that JSON lacks.
     pub config: String,
-    pub mirrors: BTreeMap<String, Vec<String>>,
+    pub mirrors: BTreeMap<String, Vec<Mirror>>,
     pub runtimes: BTreeMap<String, Runtime>,
 }
 
@@ -121,6 +128,8 @@ pub struct Runtime {
     pub binary: Option<String>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub shim: Option<String>,
+    #[serde(rename = "runtime-class", skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -146,27 +155,6 @@ pub struct Manifest {
     /// The name that the recipe gave, if the manifest is ours.
     pub built_in: Option<String>,
     pub text: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct File {
-    pub path: String,
-    pub content: Content,
-    pub mode: Option<u32>,
-    /// The same for the entries of one recipe, and higher for a child's, which may replace what its parent's wrote.
-    pub generation: u32,
-    /// The paths within a directory that a child recipe removes.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub without: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[expect(clippy::large_enum_variant, reason = "a recipe has few files")]
-pub enum Content {
-    Text(String),
-    Link(String),
-    Source(Source),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -247,26 +235,10 @@ impl Description {
     }
 }
 
-impl Input {
-    /// For messages.
-    pub fn name(&self) -> String {
-        match self {
-            Self::Url { url, .. } => url.clone(),
-            Self::Deb(package) => format!("the package {} {}", package.name, package.version),
-            Self::Image(reference) => format!("the image {reference}"),
-            Self::File { name, .. } | Self::Directory { name, .. } => name.clone(),
-        }
-    }
-
-    /// What pins it. A directory has a hash for each file instead.
-    pub fn checksum(&self) -> Option<Checksum> {
-        match self {
-            Self::Url { checksum, .. } => Some(*checksum),
-            Self::Deb(package) => Some(package.checksum.into()),
-            Self::Image(reference) => reference.digest.map(Checksum::from),
-            Self::File { blob, .. } => Some(blob.digest.into()),
-            Self::Directory { .. } => None,
-        }
+impl Component {
+    /// Whether the image has none of its programs.
+    pub fn is_replaced(&self) -> bool {
+        !self.replaced.is_empty() && self.replaced.len() == self.programs.len()
     }
 }
 

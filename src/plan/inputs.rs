@@ -11,7 +11,7 @@ use crate::support::digest::Blob;
 use crate::support::error::{fail, failure};
 use crate::support::platform::Platform;
 use crate::support::{parallel, text};
-use crate::tree::{Entry, File, Tree, archive, path};
+use crate::tree::{Entry, File, Tree, archive, path, zip};
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -63,6 +63,14 @@ impl Inputs<'_> {
                 })?
             }
             Input::Url { .. } | Input::File { .. } => match self.blob(input)? {
+                blob if store.head(&blob)?.starts_with(debian::DEB_START) => {
+                    return Ok(debian::Deb::read(store, &blob)
+                        .with_context(|| format!("cannot read {}", input.name()))?
+                        .files);
+                }
+                blob if zip::is_zip(&store.head(&blob)?) => {
+                    zip::list(store, &blob).with_context(|| format!("cannot read {}", input.name()))?
+                }
                 blob if archive::is_archive(&store.head(&blob)?) => {
                     archive::list(store, &blob, skipped).with_context(|| format!("cannot read {}", input.name()))?
                 }

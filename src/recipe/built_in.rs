@@ -62,6 +62,11 @@ impl Origin {
         }
     }
 
+    /// Whether a name is that of a built-in recipe or a Kubernetes release, or ends as a recipe's file does.
+    pub fn is_named_by(written: &str) -> bool {
+        written.ends_with(".toml") || Self::find(written, Path::new("")).is_ok_and(|it| !matches!(it, Self::File(_)))
+    }
+
     /// The built-in recipe for a release: its own minor's, or else the nearest.
     pub fn for_release(release: Option<&Release>) -> &'static str {
         let wanted = release.and_then(Release::minor).unwrap_or(u64::MAX);
@@ -89,4 +94,8 @@ impl Origin {
 
 pub fn text_of(name: &str) -> &'static str {
     RECIPES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text)
+}
+
+pub fn parent_of(name: &str) -> Option<String> {
+    Some(text_of(name).parse::<toml::Table>().ok()?.get("extends")?.as_str()?.to_owned())
 }

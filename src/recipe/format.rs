@@ -9,7 +9,9 @@ use anyhow::Result;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::lists::INHERITED;
 use super::tags;
+use super::variables::{self, Variables};
 use crate::image::{Reference, check_tag};
 use crate::kubernetes::version;
 use crate::net::redact;
@@ -40,7 +42,7 @@ macro_rules! formats {
                 }
 
                 fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                    let types: &[&str] = if Format::$name == Format::Value { &["string", "integer"] } else { &["string"] };
+                    let types: &[&str] = if Format::$name.takes_numbers() { &["string", "integer"] } else { &["string"] };
                     json_schema!({ "type": types, KEYWORD: Format::$name })
                 }
             }
@@ -49,9 +51,36 @@ macro_rules! formats {
 }
 
 formats! {
-    Arch, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Member, Mode, Name, NetworkManifest, Package, PackageVersion,
-    PlatformName, PreloadName, RegistryHost, Release, RuleId, StorageManifest, Suite, SysctlName, Tag, TagTemplate, Time,
-    Unit, Url, Value, VariableName, Version, Word,
+    Account, AccountPath, Arch, AxisValue, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Label, Location,
+    Member, Mode, Name, NetworkManifest, ObjectName, Owner, Package, PackageVersion, PlatformName, Port, PreloadName,
+    RegistryHost, Release, RuleId, SshKey, StorageManifest, Suite, SysctlName, Tag, TagTemplate, Time, Unit, Url, Value,
+    Variable, VariableName, Version, Word,
+}
+
+/// The values of one variable of a matrix.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only stands in the schema")]
+pub struct Axis(#[schemars(length(min = 1))] Vec<AxisValue>);
+
+#[derive(JsonSchema)]
+#[schemars(untagged, rename = "OneOrMany{T}")]
+#[expect(dead_code, reason = "it only stands in the schema")]
+pub enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+/// An entry of a list of tables, or the text that stands for the inherited ones.
+pub struct OrInherited<T>(PhantomData<T>);
+
+impl<T: JsonSchema> JsonSchema for OrInherited<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("OrInherited{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [generator.subschema_for::<T>(), { "type": "string", "const": INHERITED }] })
+    }
 }
 
 /// A table whose keys have a format.
@@ -87,10 +116,22 @@ pub struct ValueContext<'a> {
     /// The directory of the recipe that holds the text.
     pub directory: &'a Path,
     pub rule_ids: &'a [&'a str],
+    /// `None` if the recipe declares none.
+    pub variables: Option<&'a Variables>,
 }
 
 impl Format {
+    fn takes_numbers(self) -> bool {
+        matches!(self, Self::AxisValue | Self::Owner | Self::Port | Self::Value)
+    }
+
     pub fn normalize(self, written: &str, context: ValueContext) -> Result<String> {
+        let has_variables = !matches!(self, Self::AxisValue | Self::Flag | Self::Value | Self::Variable);
+        let variables = context.variables.filter(|_| has_variables);
+        let written = &variables.map_or_else(|| Ok(written.to_owned()), |known| variables::expand(written, known))?;
+        if self == Self::Label {
+            return Ok(written.clone());
+        }
         let text = if self == Self::Value { written } else { written.trim() };
         if text.contains(|letter: char| letter.is_control() || lossless::is_reserved(letter)) {
             fail!("this holds a line break or another control character", hint = "remove it");
@@ -100,7 +141,28 @@ impl Format {
         }
         let host_path = || context.directory.join(text).to_string_lossy().into_owned();
         Ok(match self {
-            Self::Name | Self::Value => text.to_owned(),
+            Self::Label | Self::Name | Self::Value => text.to_owned(),
+            Self::Account => account(text)?,
+            Self::AccountPath if text.contains(':') => {
+                fail!("/etc/passwd cannot hold `{text}`", hint = "remove the colon")
+            }
+            Self::AccountPath => Self::ImagePath.normalize(text, ValueContext { variables: None, ..context })?,
+            Self::Owner => match text.split(':').collect::<Vec<_>>()[..] {
+                [user] => account_or_id(user)?,
+                [user, group] => format!("{}:{}", account_or_id(user)?, account_or_id(group)?),
+                _ => fail!("`{text}` is not an owner", hint = "write \"user\" or \"user:group\""),
+            },
+            Self::SshKey if is_public_key(text) => text.to_owned(),
+            Self::SshKey => host_path(),
+            Self::Port => port(text)?,
+            Self::ObjectName if text.contains(|letter: char| letter.is_ascii_uppercase()) => {
+                fail!("Kubernetes refuses the name `{text}`", hint = "write it in lower case")
+            }
+            Self::ObjectName => word(text, "the name of an object", "-.")?,
+            Self::AxisValue => word(text, "a value for a matrix", ".-_+/~")?,
+            Self::Variable => variables::check_name(written).map(|()| written.clone())?,
+            Self::Location | Self::NetworkManifest | Self::StorageManifest if is_url(text) => url(text)?,
+            Self::Location => host_path(),
             Self::Arch => text.parse::<Platform>()?.arch().to_owned(),
             Self::PlatformName if text.eq_ignore_ascii_case("host") => "host".to_owned(),
             Self::PlatformName => text.parse::<Platform>()?.to_string(),
@@ -113,6 +175,9 @@ impl Format {
             Self::Tag => check_tag(text).map(|()| text.to_owned())?,
             Self::TagTemplate => tags::check(text).map(|()| text.to_owned())?,
             Self::Url => url(text)?,
+            Self::HostPath if is_url(text) => {
+                fail!("`{}` is a URL, and this takes a path", redact(text), hint = "use `url`, or download the file")
+            }
             Self::HostPath => host_path(),
             Self::NetworkManifest => manifest(text, &NETWORK_MANIFESTS)?.unwrap_or_else(host_path),
             Self::StorageManifest => manifest(text, &STORAGE_MANIFESTS)?.unwrap_or_else(host_path),
@@ -161,6 +226,38 @@ impl Format {
             Self::VariableName => word(text, "a variable name", "_")?,
             Self::Word => word(text, "a name", ".-_")?,
         })
+    }
+}
+
+pub fn is_url(text: &str) -> bool {
+    text.starts_with("https://") || text.starts_with("http://")
+}
+
+/// A line of an `authorized_keys` file: perhaps options, then a key's type and its data, which starts with a length.
+pub fn is_public_key(line: &str) -> bool {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let is_type = |word: &str| ["ssh-", "ecdsa-", "sk-"].iter().any(|start| word.starts_with(start));
+    words.array_windows().any(|[kind, data]| is_type(kind) && data.starts_with("AAAA"))
+}
+
+fn account(text: &str) -> Result<String> {
+    if !text.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_') || text.len() > 32 {
+        fail!("`{text}` is not the name of an account", hint = "start it with a letter, and keep it to 32 characters");
+    }
+    word(text, "the name of an account", "._-")
+}
+
+fn account_or_id(text: &str) -> Result<String> {
+    text.parse::<u32>().map_or_else(|_| account(text), |id| Ok(id.to_string()))
+}
+
+fn port(text: &str) -> Result<String> {
+    let lower = text.to_ascii_lowercase();
+    match lower.split_once('/').unwrap_or((&lower, "tcp")) {
+        (number, protocol @ ("tcp" | "udp" | "sctp")) if let Ok(number @ 1..) = number.parse::<u16>() => {
+            Ok(format!("{number}/{protocol}"))
+        }
+        _ => fail!("`{text}` is not a port", hint = "write a number up to 65535, as in 22 or \"53/udp\""),
     }
 }
 

@@ -4,10 +4,12 @@ use toml::{Table, Value};
 
 use crate::components;
 use crate::image::Reference;
-use crate::tree::path;
+use crate::support::search_path;
+use crate::tree::{path, pattern};
 
-/// Lays a recipe over its parent. Both are as `parse` returns them.
-pub fn extend(mut parent: Table, mut child: Table) -> Table {
+/// Lays a recipe over its parent. Both are as `parse` returns them. `siblings` is the part of `parent` that comes from
+/// recipes to the left in an `extends` list.
+pub fn extend(mut parent: Table, mut child: Table, siblings: &Table) -> Table {
     for name in components::all().iter().map(|known| known.name) {
         if let (Some(Value::Table(old)), Some(Value::Table(new))) = (parent.get_mut(name), child.get(name)) {
             drop_outdated(old, new);
@@ -39,11 +41,20 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
             new.splice(..0, old.drain(..));
         }
     }
+    extend_search_paths(&parent, &mut child);
     number_files(&parent, &mut child);
-    for (key, identity) in [("files", "path"), ("preload", "image")] {
+    // An entry replaces its parent's of the same name. Two siblings may each add to one directory.
+    let files_of_siblings = Vec::from_iter(siblings.get("files").and_then(Value::as_array).into_iter().flatten());
+    let is_of_sibling = |entry: &Value| files_of_siblings.iter().any(|file| file.get("line") == entry.get("line"));
+    for (key, identity) in
+        [("files", "path"), ("preload", "image"), ("users", "name"), ("edits", ""), ("manifests", "")]
+    {
         if let (Some(Value::Array(old)), Some(Value::Array(new))) = (parent.get_mut(key), child.get_mut(key)) {
             old.retain(|entry| {
-                entry.get(identity).is_none() || !new.iter().any(|other| other.get(identity) == entry.get(identity))
+                let is_same =
+                    |other: &&Value| entry.get(identity).is_some_and(|name| other.get(identity) == Some(name));
+                let may_merge = |other: &Value| [entry, other].iter().all(|file| file.get("content").is_none());
+                new.iter().find(is_same).is_none_or(|other| key == "files" && is_of_sibling(entry) && may_merge(other))
             });
             new.splice(..0, old.drain(..));
         }
@@ -56,6 +67,17 @@ pub fn extend(mut parent: Table, mut child: Table) -> Table {
     parent.retain(is_kept);
     parent.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(|table| table.retain(is_kept));
     parent
+}
+
+/// `$PATH` in a child's `PATH` stands for its parent's.
+fn extend_search_paths(parent: &Table, child: &mut Table) {
+    let own = child.get_mut("image").and_then(|image| image.get_mut("env")?.as_table_mut());
+    for (name, value) in own.into_iter().flatten() {
+        let inherited = parent.get("image").and_then(|image| image.get("env")?.get(name)?.as_str());
+        if let Some((written, inherited)) = value.as_str().zip(inherited) {
+            *value = search_path::expand(name, written, inherited).into();
+        }
+    }
 }
 
 /// Tables merge; any other value replaces.
@@ -94,7 +116,6 @@ fn drop_undone(parent: &mut Table, child: &Table) -> Vec<Value> {
             packages.retain(|package| !named(ours, "packages").contains(package));
         }
     }
-    let covers_path = |directory: &str, file: &str| path::is_at_or_below(file, directory);
     let covers_image = |gone: &str, name: &str| matches!((gone.parse::<Reference>(), name.parse()), (Ok(gone), Ok(name)) if gone.covers(&name));
     let mut matched = Vec::new();
     let mut undo = |list: &str, key: &str, removed: Vec<Value>, covers: &dyn Fn(&str, &str) -> bool| {
@@ -110,7 +131,7 @@ fn drop_undone(parent: &mut Table, child: &Table) -> Vec<Value> {
             matched.extend((entries.len() < count).then_some(gone));
         }
     };
-    undo("files", "path", named("remove", "paths"), &covers_path);
+    undo("files", "path", named("remove", "paths"), &pattern::covers);
     undo("preload", "image", named("remove", "preload"), &covers_image);
     // What a directory of the parent's holds is known only once its source is read.
     for file in
@@ -118,8 +139,9 @@ fn drop_undone(parent: &mut Table, child: &Table) -> Vec<Value> {
     {
         let mut inside = named("remove", "paths");
         let directory = file.get("path").and_then(Value::as_str).filter(|_| file.contains_key("source"));
-        inside
-            .retain(|gone| directory.zip(gone.as_str()).is_some_and(|(directory, gone)| covers_path(directory, gone)));
+        let may_hold =
+            |(directory, gone): (&str, &str)| pattern::is_pattern(gone) || path::is_at_or_below(gone, directory);
+        inside.retain(|gone| directory.zip(gone.as_str()).is_some_and(may_hold));
         inside.extend(file.get("without").and_then(Value::as_array).into_iter().flatten().cloned());
         file.extend((!inside.is_empty()).then(|| ("without".to_owned(), inside.into())));
     }

@@ -1,6 +1,6 @@
 //! Collects what is wrong with recipes, to show it all at once with lines and columns.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
@@ -11,6 +11,20 @@ use crate::support::{secrets, text};
 
 /// Enough for any real recipe, and a bound on the output for a file that is none.
 const MOST_SHOWN: usize = 100;
+
+/// Where each value of a file stands, by the keys and list indexes that lead to it.
+pub type Places = BTreeMap<Vec<String>, Place>;
+
+#[derive(Clone)]
+pub struct Place {
+    /// The dotted key, for messages.
+    pub name: String,
+    pub key: Range<usize>,
+    pub value: Range<usize>,
+    pub schema: &'static serde_json::Value,
+    /// Whether it is a table with one value for each architecture.
+    pub by_architecture: bool,
+}
 
 /// The text of one recipe, and the mistakes found in it.
 pub struct Document {
@@ -49,6 +63,20 @@ impl Document {
 
     pub fn line_of(&self, offset: usize) -> usize {
         text::line_at(&self.text, offset)
+    }
+
+    pub fn lines_of<'k, K: Clone + Ord + 'k>(
+        &self,
+        offsets: impl Iterator<Item = (&'k K, usize)>,
+    ) -> BTreeMap<K, usize> {
+        let breaks = Vec::from_iter(self.text.match_indices('\n').map(|(at, _)| at));
+        offsets.map(|(key, offset)| (key.clone(), 1 + breaks.partition_point(|at| *at < offset))).collect()
+    }
+
+    /// Whether a mistake was noted in a value that is written like this.
+    pub fn is_faulty(&self, written: &str) -> bool {
+        let values = self.mistakes.iter().filter_map(|(place, _)| self.text.get(place.clone()));
+        values.into_iter().any(|value| value.trim_matches(['"', '\'']) == written)
     }
 
     fn render(&self) -> Vec<String> {

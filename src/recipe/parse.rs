@@ -2,7 +2,6 @@
 //!
 //! This applies our own annotations in the schema, `x-format` and `x-rule`. All else in it is left to `validate`.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::anyhow;
@@ -12,26 +11,13 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Spanned, Table, Value};
 
 use super::format::{self, Format, ValueContext};
-use super::mistakes::Document;
+use super::lists::INHERITED;
+use super::mistakes::{Document, Place, Places};
 use super::rules;
 use super::schema::{self, SCHEMA};
 use crate::support::error::failure;
 use crate::support::platform::Platform;
 use crate::support::text;
-
-/// Where each value of a file stands, by the keys and list indexes that lead to it.
-pub type Places = BTreeMap<Vec<String>, Place>;
-
-#[derive(Clone)]
-pub struct Place {
-    /// The dotted key, for messages.
-    pub name: String,
-    pub key: Range<usize>,
-    pub value: Range<usize>,
-    pub schema: &'static Schema,
-    /// Whether it is a table with one value for each architecture.
-    pub by_architecture: bool,
-}
 
 /// Notes the mistakes that it meets in `document`.
 pub fn parse(document: &mut Document, context: ValueContext) -> (Table, Places) {
@@ -43,6 +29,13 @@ pub fn parse(document: &mut Document, context: ValueContext) -> (Table, Places) 
     let root = Place { name: String::new(), key: 0..0, value: 0..0, schema: &SCHEMA, by_architecture: false };
     let mut reader = Reader { document, context, places: Places::from([(Vec::new(), root.clone())]) };
     (reader.table(table.get_ref(), &SCHEMA, &[], &root), reader.places)
+}
+
+/// Whether the path is that of an entry in a list which a parent may have too.
+fn can_inherit(path: &[String]) -> bool {
+    let is_index = |key: &String| key.parse::<usize>().is_ok();
+    matches!(path, [first, .., last] if is_index(last) && first != "extends" && first != "matrix")
+        && path.iter().filter(|key| is_index(key)).count() == 1
 }
 
 struct Reader<'a> {
@@ -61,10 +54,11 @@ impl Reader<'_> {
         let read = match value.get_ref() {
             DeValue::Table(table) if let Some(form) = form("object") => self.table(table, form, &path, &place).into(),
             DeValue::Array(items) if let Some(form) = form("array") => self.list(items, form, &path, &place),
+            DeValue::String(text) if text == INHERITED && can_inherit(&path) => INHERITED.into(),
             DeValue::String(text) if let Some(form) = form("string") => self.text(text, value.span(), form).into(),
             _ => match Value::deserialize(ValueDeserializer::from(value.clone())) {
-                Ok(Value::Integer(number)) if form("integer").and(form("string")).is_some() => {
-                    number.to_string().into()
+                Ok(Value::Integer(number)) if let Some(form) = form("integer").and(form("string")) => {
+                    self.text(&number.to_string(), value.span(), form).into()
                 }
                 Ok(other) => other,
                 Err(error) => {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use toml::Value;
+use toml::{Table, Value};
 
 use super::Recipe;
-use super::mistakes::Document;
+use super::mistakes::{Document, Places};
 use super::model::{Component, Debian, Kubernetes};
 use crate::image::Compression;
 use crate::image::spec::MediaTypes;
@@ -23,15 +23,25 @@ pub fn of_table(rule: Option<&str>, keys: &[&str]) -> Result<()> {
     };
     match rule {
         Some("one-origin") => one_of("a source", &["url", "path", "deb", "image"]),
-        Some("one-content") if count(&["checksum"]) > count(&["source"]) => {
+        Some("one-content" | "manifest") if count(&["checksum"]) > count(&["source"]) => {
             bail!("only a file with a source can have a checksum")
         }
-        Some("one-content") => one_of("a file", &["content", "source", "link"]),
+        Some("one-content") => one_of("a file", &["content", "source", "link", "directory"]),
+        Some("manifest") => one_of("a manifest", &["source", "content"]),
+        Some("package-file") => one_of("a package's file", &["path", "url"]),
+        Some("edit") if count(&["replace"]) != count(&["with"]) => bail!("an edit needs both `replace` and `with`"),
+        Some("edit") => one_of("an edit", &["replace", "append"]),
+        Some("preload") if count(&["manifest", "list"]) > 0 => {
+            ensure!(keys.len() == 1, "a preload with a `manifest` or a `list` has no other key");
+            Ok(())
+        }
         Some("runtime") if count(&["binary", "type"]) == 0 => bail!("a runtime needs a `binary` or a `type`"),
         Some("preload") => {
             let settings = count(&["entrypoint", "cmd", "env", "user", "workdir"]);
             match (count(&["archive"]), count(&["packages", "files"]), settings) {
-                (0, ..) if count(&["image"]) == 0 => bail!("a preload needs an `image` or an `archive`"),
+                (0, ..) if count(&["image"]) == 0 => {
+                    bail!("a preload needs an `image`, an `archive`, a `manifest` or a `list`")
+                }
                 (1, 1.., _) => bail!("a preload comes from an `archive` or from `packages` and `files`, not both"),
                 (_, 0, 1..) => bail!("only a preload with `packages` or `files` can say how it is run"),
                 _ => Ok(()),
@@ -46,18 +56,30 @@ pub fn of_list(rule: Option<&str>, entries: &[(Value, Range<usize>)], document: 
     let (key, verb) = match rule {
         Some("distinct-paths") => ("path", "write"),
         Some("distinct-images") => ("image", "preload"),
+        Some("distinct-users") => ("name", "add the user"),
         _ => return,
     };
     let mut first = BTreeMap::new();
-    for (name, place) in entries.iter().filter_map(|(entry, place)| Some((entry.get(key)?.as_str()?, place))) {
-        let earlier = *first.entry(name).or_insert(place.start);
-        if earlier != place.start {
+    for (entry, place) in entries {
+        let Some(name) = entry.get(key).and_then(Value::as_str) else { continue };
+        // Two directories are merged. Whether a source is one shows only when it is read.
+        let may_be_directory = entry.get("source").or(entry.get("directory")).is_some();
+        let (earlier, both_may) = *first.entry(name).or_insert((place.start, may_be_directory));
+        if earlier != place.start && !(may_be_directory && both_may) {
             let line = document.line_of(earlier);
             document.note(
                 place.clone(),
                 failure!("two entries {verb} {name}: this one and the one on line {line}", hint = "remove one"),
             );
         }
+    }
+}
+
+pub fn of_variables(table: &Table, places: &Places, document: &mut Document) {
+    let names = table.get("matrix").and_then(Value::as_table).into_iter().flat_map(Table::keys);
+    for name in names.filter(|name| table.get("vars").is_some_and(|vars| vars.get(name).is_some())) {
+        let place = places.get(&vec!["matrix".to_owned(), name.clone()]).map_or(0..0, |place| place.key.clone());
+        document.note(place, failure!("`{name}` is in both `vars` and `matrix`", hint = "remove one"));
     }
 }
 

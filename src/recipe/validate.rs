@@ -1,36 +1,35 @@
 //! Validates a recipe against its schema, and words each violation for the line that it is on.
 
+use std::sync::LazyLock;
+
 use anyhow::{Error, Result, anyhow};
 use boon::{Compiler, ErrorKind, InstanceToken, Schemas, ValidationError};
 use serde_json::json;
 use toml::{Table, Value};
 
 use super::format;
-use super::mistakes::Document;
-use super::parse::{Place, Places};
+use super::mistakes::{Document, Place, Places};
 use super::schema::{self, SCHEMA};
 use crate::support::error::failure;
 use crate::support::text;
 
 const SCHEMA_URL: &str = "file:///recipe.json";
 
-pub struct Validator(Schemas, boon::SchemaIndex);
+static COMPILED: LazyLock<Result<(Schemas, boon::SchemaIndex), String>> = LazyLock::new(|| {
+    let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
+    let index =
+        compiler.add_resource(SCHEMA_URL, SCHEMA.clone()).and_then(|()| compiler.compile(SCHEMA_URL, &mut schemas));
+    index.map(|index| (schemas, index)).map_err(|error| format!("{error:#}"))
+});
 
-impl Validator {
-    pub fn new() -> Result<Self> {
-        let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
-        let faulty = |error| anyhow!("the schema of recipes is faulty: {error:#}");
-        compiler.add_resource(SCHEMA_URL, SCHEMA.clone()).map_err(faulty)?;
-        let index = compiler.compile(SCHEMA_URL, &mut schemas).map_err(faulty)?;
-        Ok(Self(schemas, index))
+/// Notes the mistakes in `document`.
+pub fn validate(table: &Table, places: &Places, document: &mut Document) -> Result<()> {
+    let (schemas, index) = COMPILED.as_ref().map_err(|error| anyhow!("the schema of recipes is faulty: {error}"))?;
+    let recipe = as_json(&table.clone().into());
+    if let Err(violation) = schemas.validate(&recipe, *index) {
+        Reporter { recipe: &recipe, places, document }.report(&violation);
     }
-
-    pub fn validate(&self, table: &Table, places: &Places, document: &mut Document) {
-        let recipe = as_json(&table.clone().into());
-        if let Err(violation) = self.0.validate(&recipe, self.1) {
-            Reporter { recipe: &recipe, places, document }.report(&violation);
-        }
-    }
+    Ok(())
 }
 
 /// No key takes a float or a date, and JSON would let `1.0` pass for an integer and a date for a table.
@@ -101,6 +100,9 @@ impl Reporter<'_> {
             ErrorKind::Maximum { want, .. } if name == "format" => {
                 failure!("this nodesmith reads only `format = {want}`", hint = "upgrade it")
             }
+            ErrorKind::MinItems { .. } | ErrorKind::MinLength { .. } => {
+                failure!("`{name}` is empty", hint = "fill it in or remove it")
+            }
             other if violation.causes.is_empty() => anyhow!("`{name}` {other}"),
             _ => return violation.causes.iter().for_each(|cause| self.report(cause)),
         };
@@ -120,7 +122,7 @@ fn is_of_type(violation: &ValidationError, depth: usize) -> bool {
 
 fn wrong_type(Place { name, schema, .. }: &Place, value: &serde_json::Value, written: &str) -> Error {
     let form = |kind| schema::form(schema, kind, false);
-    match (form("string"), form("array"), form("object")) {
+    match (form("string").filter(|text| text.get("const").is_none()), form("array"), form("object")) {
         (Some(text), ..) if text[format::KEYWORD] == "mode" && value.is_i64() => {
             let octal = written.trim_start_matches("0o");
             failure!(
@@ -141,6 +143,7 @@ fn wrong_type(Place { name, schema, .. }: &Place, value: &serde_json::Value, wri
         (.., Some(table)) if schema::keys(table).is_empty() => anyhow!("`{name}` must be a table"),
         (.., Some(table)) => anyhow!("`{name}` must be a table, with keys such as {}", text::list(schema::keys(table))),
         _ if form("integer").is_some() => anyhow!("`{name}` must be a whole number"),
+        _ if schema["const"] == true => failure!("`{name}` can only be true", hint = "write true, or remove the key"),
         _ => anyhow!("`{name}` must be true or false"),
     }
 }

@@ -1,10 +1,11 @@
-//! What changed between two images or two locks, in Markdown that fits a pull request.
+//! What changed between two images, locks or release files, in Markdown that fits a pull request.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
 
+use super::file::ReleaseFile;
 use super::inventory::Inventory;
 use super::markdown;
 use crate::image::{Image, Variant};
@@ -66,11 +67,40 @@ fn values(inventory: &Inventory, variant: &Variant, platform: Platform) -> Vec<(
 
     let container = &variant.config.container;
     values.push(("entrypoint".to_owned(), plain(&container.entrypoint.join(" "))));
+    values.extend((!container.cmd.is_empty()).then(|| ("cmd".to_owned(), plain(&container.cmd.join(" ")))));
+    for (key, title) in [("ExposedPorts", "ports"), ("Volumes", "volumes")] {
+        let names = container.other.get(key).and_then(|names| names.as_object());
+        values.extend(names.map(|names| (title.to_owned(), plain(&text::list(names.keys())))));
+    }
     values.extend(variant.config.created.iter().map(|time| ("created".to_owned(), plain(time))));
     values.extend(container.labels.iter().map(|(name, value)| (format!("label {name}"), plain(value))));
     let variables = container.env.iter().filter_map(|variable| variable.split_once('='));
     values.extend(variables.map(|(name, value)| (format!("variable {name}"), plain(&value))));
     values
+}
+
+/// Each tag's digest, and for a tag that both files have, the versions behind it.
+pub fn between_releases(old: &ReleaseFile, new: &ReleaseFile) -> Vec<Change> {
+    let values = |own: &ReleaseFile, other: &ReleaseFile| {
+        let mut values = Values::new();
+        for entry in &own.images {
+            let mut show =
+                |name: String, platform, value: String| values.insert((name, platform), Shown(value, String::new()));
+            show(entry.name().to_string(), None, entry.digest.to_string());
+            let of_one =
+                entry.facts.platforms.iter().map(|(platform, facts)| (platform.parse().ok(), &facts.components));
+            let is_in_both = other.images.iter().any(|it| it.name() == entry.name());
+            for (platform, components) in
+                [(None, &entry.facts.components)].into_iter().chain(of_one).filter(|_| is_in_both)
+            {
+                for (component, version) in components {
+                    show(format!("{} {component}", entry.name()), platform, version.clone());
+                }
+            }
+        }
+        values
+    };
+    Change::between(&values(old, new), &values(new, old))
 }
 
 impl Comparison {

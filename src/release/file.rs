@@ -110,7 +110,7 @@ impl ReleaseFile {
         if path.exists() { Self::read(path) } else { Self::parse("") }
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         if text.trim().is_empty() {
             return Ok(Self { version: VERSION, images: Vec::new(), unknown: Unknown::new() });
         }

@@ -6,13 +6,13 @@ use anyhow::{Error, Result};
 use serde::Serialize;
 
 use super::file::{ImageFacts, PlatformFacts};
-use crate::facts::Facts;
+use crate::facts::{Facts, Release};
 use crate::image::{Image, Reference, Variant, layer};
 use crate::kubernetes::{self, Version};
-use crate::plan::description::{self, Description, Input};
+use crate::plan::description::{self, Content, Description, Input, Source};
 use crate::support::digest::{Checksum, Digest};
 use crate::support::parallel;
-use crate::tree::{Entry, Tree};
+use crate::tree::{Entry, Tree, path};
 use crate::{check, debian};
 
 /// One platform.
@@ -29,6 +29,17 @@ pub struct Inventory {
     pub preloads: Vec<Preload>,
     /// With those that are installed at first boot.
     pub packages: Vec<Package>,
+    /// The other files that the recipe read or downloaded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<OtherInput>,
+}
+
+#[derive(Serialize)]
+pub struct OtherInput {
+    /// A path in the image, or what the file is for.
+    pub name: String,
+    pub source: String,
+    pub checksum: Option<Checksum>,
 }
 
 #[derive(Default, Serialize)]
@@ -66,13 +77,18 @@ impl Inventory {
 
     pub fn of_tree(tree: &Tree, variant: &Variant) -> Result<Self> {
         let facts = Facts::read(tree)?;
-        let (kubernetes, oldest_kind) = (facts.kubernetes(), check::kind_needed(&facts));
+        let (kubernetes, oldest_kind, releases) = (facts.kubernetes(), check::kind_needed(&facts), facts.releases());
         let Facts { description, preloads, .. } = facts;
         let layouts =
             preloads.into_iter().filter(|layout| tree.entry(&layout.directory).is_some_and(Entry::is_directory));
         let preloads = layouts.map(|layout| layout.images).collect::<Result<Vec<_>, _>>().map_err(Error::msg)?.concat();
         let described = description.iter().flat_map(Description::all_components);
-        let mut components: Vec<Component> = described.map(|(name, it)| Component::new(name, it)).collect();
+        let mut components: Vec<Component> = described
+            .filter_map(|(name, it)| match it.is_replaced() {
+                true => Component::replacement(tree, name, it, releases.get(name)),
+                false => Some(Component::new(name, it)),
+            })
+            .collect();
         if let Some(version) = kubernetes.as_ref().filter(|_| components.iter().all(|it| it.name != "kubernetes")) {
             let version = Some(version.to_string());
             components.push(Component { name: "kubernetes".to_owned(), version, ..Component::default() });
@@ -91,11 +107,36 @@ impl Inventory {
             components,
             preloads: preloads.into_iter().filter_map(preload).collect(),
             packages: packages(tree, description.as_ref())?,
+            inputs: description.as_ref().map(other_inputs).unwrap_or_default(),
         })
     }
 }
 
+fn other_inputs(description: &Description) -> Vec<OtherInput> {
+    let files = description.files.iter().filter_map(|file| match &file.content {
+        Content::Source(Source { input, .. }) => Some((file.path.clone(), input.name(), input.checksum())),
+        _ => None,
+    });
+    let documents = description.documents.iter().map(|it| (it.purpose.clone(), it.source.clone(), Some(it.checksum)));
+    let debs = description.base.extra_packages.iter().filter(|package| package.is_file());
+    let debs = debs.map(|it| (format!("package {}", it.name), it.path.clone(), Some(it.checksum.into())));
+    files.chain(documents).chain(debs).map(|(name, source, checksum)| OtherInput { name, source, checksum }).collect()
+}
+
 impl Component {
+    /// What the recipe's files put in a component's place, if anything.
+    fn replacement(
+        tree: &Tree,
+        name: &str,
+        component: &description::Component,
+        release: Option<&Release>,
+    ) -> Option<Self> {
+        let directory = &crate::components::get(name).ok()?.directory;
+        let mut paths = component.programs.iter().map(|program| path::join(directory, program));
+        let (blob, path) = paths.find_map(|path| Some((tree.file(&path)?.blob, path)))?;
+        let (version, source) = (release.map(ToString::to_string), Some(format!("the recipe's file {path}")));
+        Some(Self { name: name.to_owned(), version, source, checksum: Some(blob.digest.into()), ..Self::default() })
+    }
     fn new(name: &str, component: &description::Component) -> Self {
         let input = &component.source.input;
         Self {

@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod file;
 pub mod inventory;
+pub mod makers;
 mod markdown;
 pub mod mentions;
 pub mod notes;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::inventory::{Component, Inventory, Package, Preload};
+use super::inventory::{Component, Inventory, OtherInput, Package, Preload};
 use crate::image::Variant;
 use crate::registry::Attachment;
 use crate::support::digest::{Checksum, Digest};
@@ -22,6 +22,8 @@ pub fn render(variant: &Variant, inventory: &Inventory) -> Result<String> {
     contents.extend(inventory.components.iter().map(|it| component(it, inventory)));
     contents.extend(inventory.preloads.iter().map(preload));
     contents.extend(inventory.packages.iter().map(|it| package(it, inventory)));
+
+    contents.extend(inventory.inputs.iter().map(other_input));
 
     let relationship =
         |from, kind, to: &Value| json!({"spdxElementId": from, "relationshipType": kind, "relatedSpdxElement": to});
@@ -104,6 +106,17 @@ fn component(component: &Component, inventory: &Inventory) -> Value {
     let url = component.url.as_deref();
     Element { id: id("component", name, ""), name, version, purpose: "APPLICATION", url, purl }
         .to_json(component.checksum)
+}
+
+fn other_input(OtherInput { name, source, checksum }: &OtherInput) -> Value {
+    let (url, pin) = (source.contains("://").then_some(source), checksum.map(|checksum| checksum.to_string()));
+    let file = crate::tree::path::name(source);
+    let purl = purl(&format!("generic/{}", encoded(file)), None, &[("checksum", pin.as_ref()), ("download_url", url)]);
+    let id = id("input", name, &format!("{source} {pin:?}"));
+    let mut element = Element { id, name: file, version: None, purpose: "FILE", url: url.map(String::as_str), purl }
+        .to_json(*checksum);
+    element["comment"] = json!(name);
+    element
 }
 
 fn preload(preload: &Preload) -> Value {

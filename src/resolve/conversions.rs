@@ -1,12 +1,26 @@
 //! Between a recipe's types and those of the stored formats, which must not change when a recipe's do.
 
 use crate::lock;
-use crate::plan::description::{Remove, Runtime, Systemd};
+use crate::plan::description::{Edit, Remove, Runtime, Settings, Systemd};
 use crate::recipe::{self, model};
 
 impl From<model::Runtime> for Runtime {
-    fn from(model::Runtime { binary, shim }: model::Runtime) -> Self {
-        Self { binary, shim }
+    fn from(model::Runtime { binary, shim, class }: model::Runtime) -> Self {
+        Self { binary, shim, class }
+    }
+}
+
+impl From<model::Image> for Settings {
+    fn from(image: model::Image) -> Self {
+        let model::Image { labels, env, compression, media_types, created, entrypoint, cmd, ports, volumes, .. } =
+            image;
+        Self { labels, env, compression, media_types, created, entrypoint, cmd, ports, volumes }
+    }
+}
+
+impl From<model::Edit> for Edit {
+    fn from(model::Edit { path, replace, with, append, line }: model::Edit) -> Self {
+        Self { path, replace, with: with.or(append).unwrap_or_default(), line }
     }
 }
 

@@ -51,7 +51,7 @@ pub fn resolve(pinner: &mut Pinner, wanted: &model::Kubernetes, old: Option<&Kub
             pinner.release(NAME, version, upstream::url_template(published, version).unwrap_or_default(), checksum)?
         }
     };
-    let mut component = Component { version: None, source, programs: published.programs.clone() };
+    let mut component = Component { version: None, source, programs: published.programs.clone(), replaced: Vec::new() };
     let tree = wanted.source.as_ref().map(|_| inputs.component_tree(NAME, &component)).transpose()?;
 
     // Before anything is pulled for a source that is not Kubernetes at all.

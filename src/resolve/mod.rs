@@ -4,14 +4,18 @@
 //! holds the pins that were used, so it changes only as far as the recipe did, and is stale exactly when it would
 //! change.
 
+mod base;
+mod containerd;
 mod conversions;
 mod describe;
 mod files;
 pub mod host;
 mod kubernetes;
+mod listed_images;
 mod manifests;
 mod pinner;
 mod preloads;
+mod users;
 mod validate;
 
 use anyhow::Result;
@@ -53,7 +57,8 @@ impl Resolver<'_> {
         let mut lock = Lock {
             kubernetes: None,
             platforms: Default::default(),
-            inherited: loaded.inherited.clone().map(Into::into),
+            inherited: loaded.inherited.first().cloned().map(Into::into),
+            also_inherited: loaded.inherited.iter().skip(1).cloned().map(Into::into).collect(),
             ..old.clone()
         };
         if loaded.follows_host {

@@ -11,7 +11,8 @@ use crate::image::Reference;
 use crate::kubernetes::upstream;
 use crate::lock::{Download, ImagePin, Lock, PackageRequest, PackageSet, Pins};
 use crate::plan::Inputs;
-use crate::plan::description::{Input, Source};
+use crate::plan::description::{Document, Input, Source};
+use crate::recipe::format::is_url;
 use crate::recipe::model::{self, PerArch};
 use crate::store::WrongChecksum;
 use crate::support::digest::{Blob, Checksum, Digest};
@@ -39,6 +40,8 @@ pub struct Pinner<'a> {
     pub inputs: Inputs<'a>,
     pub locked: bool,
     pub repositories: Vec<Repository>,
+    /// The small files that were read so far.
+    pub documents: Vec<Document>,
     old: &'a Lock,
     /// Holds the platforms that are done.
     new: &'a Lock,
@@ -48,7 +51,16 @@ pub struct Pinner<'a> {
 
 impl<'a> Pinner<'a> {
     pub fn new(inputs: Inputs<'a>, old: &'a Lock, new: &'a Lock, locked: bool) -> Self {
-        Self { inputs, locked, repositories: Vec::new(), old, new, pins: Pins::default(), catalog: None }
+        Self {
+            inputs,
+            locked,
+            repositories: Vec::new(),
+            documents: Vec::new(),
+            old,
+            new,
+            pins: Pins::default(),
+            catalog: None,
+        }
     }
 
     pub fn finish(self) -> Pins {
@@ -207,12 +219,33 @@ impl<'a> Pinner<'a> {
         })
     }
 
-    /// A small file of the host. Line ends and a byte order mark do not count.
-    pub fn local_text(&mut self, user: &str, path: &Path) -> Result<Blob> {
-        self.local_part(user, path, Ok)
+    /// A small file, by its URL or its path. In a file of the host, line ends and a byte order mark do not count.
+    pub fn document(&mut self, purpose: &str, user: &str, location: &str) -> Result<Blob> {
+        let blob = if is_url(location) {
+            let source = &PerArch::All(model::Source { url: Some(location.to_owned()), ..model::Source::default() });
+            let input = self.source(&Wanted { user, source, checksum: None, version: None, filter: &|_| true })?.input;
+            self.note(purpose, &input);
+            return self.inputs.blob(&input);
+        } else {
+            self.local_part(user, Path::new(location), Ok)?
+        };
+        self.note(purpose, &Input::File { name: path::name(location).to_owned(), blob });
+        Ok(blob)
     }
 
-    /// Like [`Self::local_text`], but only what `keep` returns is pinned or stored.
+    pub fn text(&self, name: &str, blob: &Blob) -> Result<String> {
+        let read = || text::decode(&self.inputs.fetcher.store.read(blob)?);
+        read().with_context(|| format!("cannot read {name}")).bad_input()
+    }
+
+    /// Records a document for the SBOM.
+    pub fn note(&mut self, purpose: &str, input: &Input) {
+        let document = |checksum| Document { purpose: purpose.to_owned(), source: input.name(), checksum };
+        let new = input.checksum().map(document).filter(|document| !self.documents.contains(document));
+        self.documents.extend(new);
+    }
+
+    /// A small file of the host, of which only what `keep` returns is pinned or stored.
     pub fn local_part(&mut self, user: &str, path: &Path, keep: impl Fn(Vec<u8>) -> Result<Vec<u8>>) -> Result<Blob> {
         let blob = match self.vendored(user, path)?.and_then(|files| files.into_values().next()) {
             Some(blob) => blob,
@@ -227,7 +260,9 @@ impl<'a> Pinner<'a> {
     pub fn unused_name(&self, kind: &str, path: &Path) -> String {
         let first = format!("{kind} {}", path.file_name().unwrap_or_default().to_string_lossy());
         let mut names = std::iter::once(first.clone()).chain((2..).map(|number| format!("{first} {number}")));
-        names.find(|name| !self.pins.local.contains_key(name)).unwrap_or_default()
+        names
+            .find(|name| !self.pins.local.contains_key(name) && !self.pins.downloads.contains_key(name))
+            .unwrap_or_default()
     }
 
     /// The locked files of an input that is absent here, if the vendor directory stands in for it.
@@ -276,14 +311,20 @@ impl<'a> Pinner<'a> {
             .ok_or_else(|| failure!("the lock has no package for {user}", hint = "run `nodesmith lock --update`"))
     }
 
+    /// The names that the old lock's set was asked for.
+    pub fn locked_names(&self, user: &str) -> &'a [String] {
+        self.old().and_then(|pins| pins.package_sets.get(user)).map_or(&[], |set| &set.request.names)
+    }
+
     /// Packages with their dependencies. `on` is a digest of what they are installed on top of.
     pub fn packages(&mut self, user: &str, request: &Request, on: Option<Digest>) -> Result<Vec<Package>> {
-        if request.packages.is_empty() && !request.essential {
+        if request.packages.is_empty() && request.files.is_empty() && !request.essential {
             return Ok(Vec::new());
         }
         let asked = PackageRequest {
             names: request.packages.to_vec(),
             without: request.exclude.to_vec(),
+            files: request.files.iter().map(|file| file.checksum).collect(),
             on,
             repositories: Vec::new(),
         };
@@ -340,5 +381,5 @@ fn still_offered(old: &PackageSet, repositories: &[String]) -> Vec<Package> {
             old.request.repositories.iter().filter(|line| line.split(' ').next() == Some(&package.repository));
         lines.all(|line| repositories.iter().any(|new| format!("{new} ").starts_with(&format!("{line} "))))
     };
-    old.packages.iter().filter(unchanged).cloned().collect()
+    old.packages.iter().filter(|package| !package.is_file()).filter(unchanged).cloned().collect()
 }

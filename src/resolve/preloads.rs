@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::files::pin_files;
 use super::kubernetes::Resolved;
+use super::listed_images;
 use super::pinner::Pinner;
 use crate::debian::{Package, Request};
 use crate::image::spec::Container;
@@ -24,13 +25,16 @@ pub struct Needs<'a> {
     pub kubernetes: Option<&'a Resolved>,
     /// The node's Kubernetes version as a tag, even if it is the base image's.
     pub version_tag: Option<String>,
+    /// Of the network and storage manifests.
     pub manifest_images: Vec<Reference>,
+    /// Of the recipe's `[[manifests]]`.
+    pub applied_images: Vec<Reference>,
     pub base: Option<&'a Tree>,
 }
 
 pub fn resolve(pinner: &mut Pinner, recipe: &Recipe, needs: &Needs) -> Result<Vec<Preload>> {
     let mut preloads = Vec::new();
-    for wanted in &recipe.preload {
+    for wanted in recipe.preload.iter().filter(|wanted| wanted.manifest.is_none() && wanted.list.is_none()) {
         preloads.extend(listed(pinner, wanted, needs.version_tag.as_deref())?);
     }
     let mut seen = BTreeSet::new();
@@ -44,9 +48,17 @@ pub fn resolve(pinner: &mut Pinner, recipe: &Recipe, needs: &Needs) -> Result<Ve
     let of_manifests = needs.manifest_images.iter().map(|name| (None, name));
     let in_base = needs.base.map(preloaded::names).transpose()?.unwrap_or_default();
     let needed: Vec<_> = of_kubeadm.map(|(short_name, name)| (Some(short_name), name)).chain(of_manifests).collect();
+    let listed_images = listed_images::read(pinner, &recipe.preload)?;
+    let extra = BTreeSet::from_iter(listed_images.images.iter().chain(&needs.applied_images));
     for removed in recipe.remove.preload.iter().filter(|removed| !recipe.remove.matched.contains(&removed.to_string()))
     {
-        if !needed.iter().map(|(_, name)| *name).chain(&in_base).any(|name| removed.covers(name)) {
+        if !needed
+            .iter()
+            .map(|(_, name)| *name)
+            .chain(&in_base)
+            .chain(extra.iter().copied())
+            .any(|name| removed.covers(name))
+        {
             pinner
                 .inputs
                 .fetcher
@@ -77,6 +89,19 @@ pub fn resolve(pinner: &mut Pinner, recipe: &Recipe, needs: &Needs) -> Result<Ve
             None => Preload { role, ..pulled(pinner, name)? },
         });
     }
+    let is_preloaded = |preloads: &[Preload], name: &Reference| {
+        let mut all = preloads.iter().flat_map(|preload| &preload.names).chain(&in_base);
+        names_of(name).last().is_some_and(|name| all.any(|known| known == name))
+    };
+    for name in extra.into_iter().filter(|name| !recipe.remove.preload.iter().any(|removed| removed.covers(name))) {
+        if !is_preloaded(&preloads, name) {
+            // A tag that another entry has stays that entry's.
+            let mut preload = pulled(pinner, name)?;
+            preload.names.retain(|own| !preloads.iter().any(|other| other.names.contains(own) && own.tag.is_some()));
+            preloads.push(preload);
+        }
+    }
+    listed_images.warn_of_others(pinner, |name| is_preloaded(&preloads, name));
     preloads.sort_by(|one, other| one.names.cmp(&other.names));
     Ok(preloads)
 }
@@ -127,11 +152,7 @@ fn listed(pinner: &mut Pinner, wanted: &model::Preload, version_tag: Option<&str
 }
 
 fn closure(pinner: &mut Pinner, user: &str, packages: &[String]) -> Result<Vec<Package>> {
-    pinner.packages(
-        user,
-        &Request { packages, essential: false, exclude: &[], on_packages: &[], on_tree: None, keep: &[] },
-        None,
-    )
+    pinner.packages(user, &Request { packages, ..Request::default() }, None)
 }
 
 fn from_archive(pinner: &mut Pinner, paths: &model::PerArch<String>, name: Option<&Reference>) -> Result<Vec<Preload>> {
@@ -204,6 +225,6 @@ fn from_release(
     Ok(Some(Origin::Assembled {
         packages: closure(pinner, short_name, packages)?,
         container: Box::new(Container { cmd: vec![path.clone()], ..Container::default() }),
-        files: vec![File { path, content, mode: Some(0o755), generation: 0, without: Vec::new() }],
+        files: vec![File { path, content, mode: Some(0o755), ..File::default() }],
     }))
 }

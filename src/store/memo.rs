@@ -34,6 +34,8 @@ pub enum Memo {
     LayerContents,
     DebianIndex,
     Deb,
+    /// What the maintainer scripts of some packages do to one system.
+    Rehearsal,
     Soname,
     Elf,
     PreloadFindings,
@@ -54,7 +56,8 @@ impl Memo {
             Self::PlainLayer => "plain1",
             Self::LayerContents => "contents1",
             Self::DebianIndex => "debian-index1",
-            Self::Deb => "deb1",
+            Self::Deb => "deb2",
+            Self::Rehearsal => "rehearsal1",
             Self::Soname => "soname1",
             Self::Elf => "elf2",
             Self::PreloadFindings => concat!("preload-findings4-", env!("CARGO_PKG_VERSION")),

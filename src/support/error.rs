@@ -40,6 +40,11 @@ impl<T> Annotate for Result<T> {
     }
 }
 
+/// Blames a line of the recipe. A description that was read from an image has no lines.
+pub fn at_line(line: &str, error: Error) -> Error {
+    if line.is_empty() { error } else { error.context(line.to_owned()) }.bad_input()
+}
+
 /// Every error in a chain, outermost first, including those that an annotation or an I/O error wraps.
 pub fn causes(error: &Error) -> impl Iterator<Item = &(dyn Cause + 'static)> {
     std::iter::successors(Some::<&(dyn Cause + 'static)>(error.as_ref()), |&cause| wrapped(cause).or(cause.source()))

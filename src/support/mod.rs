@@ -12,6 +12,7 @@ pub mod places;
 pub mod platform;
 pub mod progress;
 pub mod revision;
+pub mod search_path;
 pub mod secrets;
 pub mod text;
 pub mod yaml;

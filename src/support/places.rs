@@ -13,3 +13,5 @@ pub const IPTABLES_BACKEND: &str = "/etc/nodesmith/iptables-backend";
 pub const KUBEADM_SHIM: &str = "/usr/lib/nodesmith/kubeadm";
 /// The `PATH` of a container whose image sets none, and of ours.
 pub const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Holds the recipe's `[[manifests]]`, which the first control plane applies in the order of their names.
+pub const MANIFESTS: &str = "/usr/share/nodesmith/manifests";

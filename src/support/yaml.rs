@@ -6,6 +6,21 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 
 /// Every document that is not empty.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
-    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false };
+    // A rendered operator, with its definitions, has a few thousand documents and about a million nodes.
+    let budget = serde_saphyr::budget! { max_documents: 20_000, max_nodes: 4_000_000, max_events: 8_000_000 };
+    let options =
+        serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false, budget: budget };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| anyhow!("{error}"))
+}
+
+/// The text of each document as it is written, with the marker that starts it.
+pub fn split(text: &str) -> Vec<String> {
+    let mut documents = vec![String::new()];
+    for line in text.split_inclusive('\n') {
+        if line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace)) {
+            documents.push(String::new());
+        }
+        documents.last_mut().into_iter().for_each(|document| *document += line);
+    }
+    documents
 }

@@ -8,6 +8,10 @@ use crate::tree::{Entry, Tree};
 /// A running node mounts something else over these.
 const VOLATILE: [&str; 5] = ["/dev/", "/proc/", "/run/", "/sys/", "/tmp/"];
 
+pub fn is_volatile(real_path: &str) -> bool {
+    VOLATILE.iter().any(|directory| real_path.starts_with(directory))
+}
+
 /// The rows of a file in the format that tmpfiles.d and sysusers.d share.
 pub fn table(tree: &Tree, directory: &str, name: &str) -> Result<Vec<Vec<String>>> {
     let paths = ["/etc", "/usr/lib"].map(|prefix| format!("{prefix}/{directory}/{name}"));
@@ -33,8 +37,10 @@ pub fn create(tree: &mut Tree, accounts: &Accounts, name: &str) -> Result<()> {
     for row in table(tree, "tmpfiles.d", name)? {
         let field = |at: usize| row.get(at).map(String::as_str).filter(|field| *field != "-");
         let (Some(kind), Some(path)) = (field(0), field(1)) else { continue };
-        let is_volatile = |real: String| VOLATILE.iter().any(|directory| real.starts_with(directory));
-        if path.contains(['%', '*']) || !path.starts_with('/') || tree.locate(path).is_none_or(is_volatile) {
+        if path.contains(['%', '*'])
+            || !path.starts_with('/')
+            || tree.locate(path).is_none_or(|real| is_volatile(&real))
+        {
             continue;
         }
         let is_new = tree.entry(path).is_none();

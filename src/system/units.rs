@@ -12,7 +12,18 @@ const LOCAL: &str = "/etc/systemd/system";
 /// In the order in which systemd prefers them.
 pub const UNIT_DIRECTORIES: [&str; 4] =
     [LOCAL, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
-const HELPER_STATE: &str = "/var/lib/systemd/deb-systemd-helper-enabled";
+/// Where one kind of service manager has its units, local ones first, and where deb-systemd-helper keeps its records.
+pub struct Manager {
+    directories: [&'static str; 4],
+    helper_state: &'static str,
+}
+
+pub const SYSTEM: Manager =
+    Manager { directories: UNIT_DIRECTORIES, helper_state: "/var/lib/systemd/deb-systemd-helper-enabled" };
+pub const USERS: Manager = Manager {
+    directories: ["/etc/systemd/user", "/usr/local/lib/systemd/user", "/usr/lib/systemd/user", "/lib/systemd/user"],
+    helper_state: "/var/lib/systemd/deb-systemd-user-helper-enabled",
+};
 
 /// Enables a unit by its `[Install]` section, and unmasks it.
 pub fn enable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
@@ -26,19 +37,19 @@ pub fn enable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
         let advice = text::did_you_mean(unit, known, "add its package, or its file with [[files]]");
         fail!("cannot enable {unit}: the image has no such unit", hint = "{advice}");
     }
-    let links = links(tree, unit)?;
+    let links = links(tree, &SYSTEM, unit)?;
     if links.is_empty() {
         fail!(
             "cannot enable {unit}: it has no [Install] section",
             hint = "give it one, with `WantedBy=multi-user.target`"
         );
     }
-    make_links(tree, &links)
+    make_links(tree, LOCAL, &links)
 }
 
 /// Keeps a unit from starting at boot. It can still be started on demand, by any of its names.
 pub fn disable_unit(tree: &mut Tree, unit: &str) -> Result<()> {
-    for link in links(tree, unit)?.keys().filter(|link| link.contains('/')) {
+    for link in links(tree, &SYSTEM, unit)?.keys().filter(|link| link.contains('/')) {
         tree.remove(&path::join(LOCAL, link));
     }
     Ok(())
@@ -49,17 +60,17 @@ pub fn mask_unit(tree: &mut Tree, unit: &str) -> Result<()> {
 }
 
 pub fn enable_if_present(tree: &mut Tree, unit: &str) -> Result<()> {
-    make_links(tree, &links(tree, unit)?)
+    make_links(tree, LOCAL, &links(tree, &SYSTEM, unit)?)
 }
 
 /// Does the work of deb-systemd-helper(1), whose records let a later upgrade tell what the user has disabled.
-pub fn register(tree: &mut Tree, unit: &str, enable: bool) -> Result<()> {
-    let links = links(tree, unit)?;
-    let record: Vec<String> = links.keys().map(|link| path::join(LOCAL, link)).collect();
-    tree.write_lines(&format!("{HELPER_STATE}/{unit}.dsh-also"), &record)?;
+pub fn register(tree: &mut Tree, manager: &Manager, unit: &str, enable: bool) -> Result<()> {
+    let (links, Manager { directories: [local, ..], helper_state }) = (links(tree, manager, unit)?, manager);
+    let record: Vec<String> = links.keys().map(|link| path::join(local, link)).collect();
+    tree.write_lines(&format!("{helper_state}/{unit}.dsh-also"), &record)?;
     if enable {
-        links.keys().try_for_each(|link| tree.write(&path::join(HELPER_STATE, link), "", 0o644))?;
-        make_links(tree, &links)?;
+        links.keys().try_for_each(|link| tree.write(&path::join(helper_state, link), "", 0o644))?;
+        make_links(tree, local, &links)?;
     }
     Ok(())
 }
@@ -97,17 +108,21 @@ pub fn is_masked(tree: &Tree, unit: &str) -> bool {
 
 /// The file of a unit, or of its template.
 pub fn unit_file(tree: &Tree, unit: &str) -> Option<String> {
+    file_of(tree, &SYSTEM, unit)
+}
+
+fn file_of(tree: &Tree, manager: &Manager, unit: &str) -> Option<String> {
     let template = unit.split_once('@').and_then(|(stem, rest)| Some(format!("{stem}@.{}", rest.rsplit_once('.')?.1)));
     let names = [Some(unit), template.as_deref()].into_iter().flatten();
-    let mut paths = names.flat_map(|name| UNIT_DIRECTORIES.map(|directory| path::join(directory, name)));
+    let mut paths = names.flat_map(|name| manager.directories.map(|directory| path::join(directory, name)));
     tree.resolve(&paths.find(|path| tree.file(path).is_some())?)
 }
 
-/// The links that enable a unit, relative to `LOCAL`, with their targets.
-fn links(tree: &Tree, unit: &str) -> Result<BTreeMap<String, String>> {
+/// The links that enable a unit, relative to the directory of local units, with their targets.
+fn links(tree: &Tree, manager: &Manager, unit: &str) -> Result<BTreeMap<String, String>> {
     let (mut links, mut seen, mut pending) = (BTreeMap::new(), BTreeSet::new(), vec![unit.to_owned()]);
     while let Some(mut unit) = pending.pop() {
-        let Some(file) = unit_file(tree, &unit).filter(|_| seen.insert(unit.clone())) else { continue };
+        let Some(file) = file_of(tree, manager, &unit).filter(|_| seen.insert(unit.clone())) else { continue };
         let settings = install_section(&tree.read_text(&file)?.unwrap_or_default());
         if !unit.contains('@') {
             // The name may be an alias.
@@ -143,9 +158,9 @@ fn install_section(unit: &str) -> Vec<(String, String)> {
     words.filter(|(_, word)| is_unit_name(word)).map(|(key, word)| (key.to_owned(), word.to_owned())).collect()
 }
 
-fn make_links(tree: &mut Tree, links: &BTreeMap<String, String>) -> Result<()> {
+fn make_links(tree: &mut Tree, local: &str, links: &BTreeMap<String, String>) -> Result<()> {
     for (link, target) in links {
-        let link = path::join(LOCAL, link);
+        let link = path::join(local, link);
         if tree.entry(&link).is_none() {
             tree.symlink(&link, target)?;
         }

@@ -14,7 +14,7 @@ use crate::support::error::fail;
 use crate::support::lossless;
 
 /// The most entries in one archive. A node image has about 10,000.
-const MOST_ENTRIES: usize = 500_000;
+pub(super) const MOST_ENTRIES: usize = 500_000;
 /// The most bytes of names and attributes in one archive, since a listing holds them in memory.
 const MOST_METADATA: usize = 64 << 20;
 const LARGEST_EXTENSION: u64 = 1 << 20;

@@ -57,8 +57,11 @@ pub fn decompress<'a>(mut stream: impl Read + 'a, size: u64) -> Result<impl Read
         }
         Format::Bzip2 => fail!("it is compressed with bzip2", hint = "use gzip, xz or zstd"),
     };
-    let limit = size.saturating_mul(MOST_RATIO).clamp(ALWAYS_ALLOWED, EXPANSION_LIMIT);
-    Ok(BufReader::with_capacity(1 << 17, Limited { inner, limit, passed: 0, _slot: slot }))
+    Ok(BufReader::with_capacity(1 << 17, Limited { inner, limit: expansion_limit(size), passed: 0, _slot: slot }))
+}
+
+pub fn expansion_limit(compressed_size: u64) -> u64 {
+    compressed_size.saturating_mul(MOST_RATIO).clamp(ALWAYS_ALLOWED, EXPANSION_LIMIT)
 }
 
 struct Limited<R> {

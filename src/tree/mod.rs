@@ -5,7 +5,9 @@ mod changes;
 pub mod decompress;
 mod entry;
 pub mod path;
+pub mod pattern;
 pub mod tar_writer;
+pub mod zip;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -29,13 +29,18 @@ entrypoint = ["/bin/sh"]
 
 /// The settings that [`RECIPE`] leaves at their defaults, or that exclude its own.
 const OTHER_SETTINGS: &str = r#"
-image = { compression = "zstd", created = "2026-01-31" }
+image = { compression = "zstd", created = "2026-01-31", cmd = ["a"], ports = [22], volumes = ["/srv"] }
 kubernetes.kubelet-flags = ["--v=4"]
 fuse-snapshotter.version = "2.1.7"
 iptables = { source.path = "wrapper", backend = "nft" }
 network.manifest = "kindnet"
 storage.manifest = "local-path"
-base.packages = ["crun", "dbus", "scripted"]
+base.packages = ["crun", "dbus", "openssh-server", "scripted", "sudo"]
+users = [{ name = "ops", groups = ["sudo"], ssh-keys = ["ssh-ed25519 AAAA ops"] }]
+edits = [{ path = "/etc/login.defs", replace = "99999", with = "90" }]
+manifests = [{ content = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}" }]
+containerd.mirrors."docker.io" = ["https://mirror.test/v2/hub"]
+containerd.runtimes.crun.runtime-class = "crun"
 cni.plugins = ["bridge", "host-local", "loopback", "portmap", "ptp"]
 containerd.config.debug.level = "debug"
 containerd.runtimes.crun.binary = "/usr/bin/crun"
@@ -44,6 +49,7 @@ remove = { packages = ["ethtool"], paths = ["/usr/sbin/iscsiadm"] }
 files = [
   { path = "/etc/systemd/system/acme.service", content = "[Service]\nExecStart=/bin/sleep 1\n[Install]\nWantedBy=multi-user.target\n", mode = "0640" },
   { path = "/opt/link", link = "/etc" },
+  { path = "/srv", directory = true, owner = "ops" },
 ]
 preload = [{ archive = "saved.tar" }]
 "#;

@@ -44,7 +44,7 @@ fn with_an_archive() -> Project {
 fn a_rebuild_reads_archives_and_packages_again() {
     let project = with_an_archive();
     let honest_digest = project.build("").digest;
-    for (kind, honest, forged) in [("listing", "/honest", "/forged"), ("deb1", "/usr/sbin/ethtool", "/usr/sbin/forged")]
+    for (kind, honest, forged) in [("listing", "/honest", "/forged"), ("deb2", "/usr/sbin/ethtool", "/usr/sbin/forged")]
     {
         poison(&project, kind, honest, forged);
         assert_ne!(project.run("build --out poisoned").digest(), honest_digest, "a build uses the {kind} memo");

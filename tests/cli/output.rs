@@ -60,6 +60,23 @@ fn looking_at_images() {
 }
 
 #[test]
+fn looking_inside() {
+    let recipe = "matrix.tool = ['ipvsadm']\nbase.packages = ['{tool}']\nfiles = [{ path = '/opt/a', content = 'a' }]";
+    let commands = [
+        "show",
+        "show --matrix",
+        "ls nodesmith.toml /opt",
+        "ls nodesmith.toml /opt --sizes",
+        "cat nodesmith.toml /etc/login.defs",
+        "why libnl-3-200",
+        "why runc",
+        "why /opt/a",
+        "why /opt",
+    ];
+    assert_output("looking_inside", || Project::base(recipe), &commands);
+}
+
+#[test]
 fn sbom() {
     assert_output("sbom", || Project::base(""), &["build --out out", "inspect oci:out --sbom"]);
 }

@@ -268,6 +268,22 @@ cases! {
         "kubernetes = { version = 'v1.37.0-alpha.1', kubelet-flags = ['--containerd=/run/c.sock'] }".into()
     };
     a_version_file_of_another_patch: warning "version-mismatch", "it says 1.35.3", |p| file(p, "/kind/version", "v1.35.3");
+    a_password_for_containerd: warning "baked-secret", "config.toml", |_| format!("{CRI}.registry.configs.'a.test'.auth.password = 'p'");
+    a_private_key: warning "baked-secret", "/etc/key", |p| {
+        file(p, "/etc/key", format!("-----BEGIN EC PRIVATE KEY-----\n{}\n", "A".repeat(64)))
+    };
+    modules_to_load: warning "ignored-modules", "ipvs.conf", |p| file(p, "/etc/modules-load.d/ipvs.conf", "ip_vs\n");
+    another_entry_point: warning "skipped-boot-steps", "Entrypoint", |_| "image.entrypoint = ['/sbin/init']".into();
+    a_class_without_a_handler: warning "missing-runtime", "`runsc`", |_| {
+        "manifests = [{ content = '{apiVersion: node.k8s.io/v1, kind: RuntimeClass, handler: runsc}' }]".into()
+    };
+    a_preload_that_is_pulled_anyway: warning "pulled-preload", "images.test/app", |p| {
+        pod_image::publish_program(&p.server, "images.test/app:latest", "/app");
+        format!("manifests = [{{ content = {:?} }}]", crate::manifests::pod("images.test/app"))
+    };
+    an_image_in_a_custom_resource: warning "unlisted-image", "images.test/db:9", |_| {
+        "manifests = [{ content = '{apiVersion: a/v1, kind: Db, spec: {imageName: \"images.test/db:9\"}}' }]".into()
+    };
     a_package_left_to_first_boot: warning "unmodelled-package", "acme-agent", |p| {
         let package = Package::new("acme-agent", "1.0").programs("usr/bin/acme-agent");
         Repository::standard().with(package.script("postinst", "#!/bin/sh\nacme-agent --enrol\n")).publish(&p.server, APT);

@@ -44,6 +44,13 @@ pub fn download(fetcher: &Fetcher, package: &Package) -> Result<Blob> {
     }
     let (settings, archive) = (&fetcher.net.settings, package.repository.as_str());
     let name = format!("{} {} for {}", package.name, package.version, package.architecture);
+    match package.url() {
+        Some(url) => return fetcher.download(&name, &checksum, &[settings.mirrors.url(url)]),
+        None if package.is_file() => {
+            fail!("the local package {} cannot be fetched", package.path, hint = "supply it with --input PATH")
+        }
+        None => {}
+    }
     let get = |root: &Root| root.rate_limited(|| fetcher.download(&name, &checksum, &[join(&root.url, &package.path)]));
     let verdicts = || IS_DEBIANS.lock().unwrap_or_else(PoisonError::into_inner);
 

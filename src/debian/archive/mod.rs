@@ -21,6 +21,8 @@ use crate::support::digest::{Blob, Digest};
 
 const DEBIAN: &str = "debian";
 const SECURITY: &str = "debian-security";
+/// The `repository` of a package that the recipe gives as a file. Its `path` is then a URL or the file's name.
+pub const NO_REPOSITORY: &str = "file";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -80,6 +82,17 @@ pub struct Package {
     /// The time at which Debian's snapshot service is asked for the file first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+}
+
+impl Package {
+    pub fn is_file(&self) -> bool {
+        self.repository == NO_REPOSITORY
+    }
+
+    /// For a package that is downloaded from outside a repository.
+    pub fn url(&self) -> Option<&str> {
+        (self.is_file() && self.path.contains("://")).then_some(&self.path)
+    }
 }
 
 /// Appends a file's path to a URL, dropping the `./` of flat repositories.

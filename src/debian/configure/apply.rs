@@ -13,11 +13,12 @@ use crate::tree::Tree;
 pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effect) -> Result<()> {
     match effect {
         Effect::Alternative(alternative) => alternatives::install(tree, alternative),
-        Effect::Divert { path, to } => database::edit_diversions(tree, |all| {
+        Effect::Divert { path, to } | Effect::MoveAside { path, to } => database::edit_diversions(tree, |all| {
             all.insert(path.clone(), Diversion { to: to.clone(), package: deb.name().to_owned() });
         }),
         Effect::Undivert(path) => database::edit_diversions(tree, |all| drop(all.remove(path))),
-        Effect::Unit { name, enable } => units::register(tree, name, *enable),
+        Effect::Unit { name, enable } => units::register(tree, &units::SYSTEM, name, *enable),
+        Effect::UserUnit { name, enable } => units::register(tree, &units::USERS, name, *enable),
         Effect::Systemctl(name) => units::enable_if_present(tree, name),
         Effect::InitScript { name, enable } => units::link_init_script(tree, name, *enable),
         Effect::Sysusers(name) => accounts.add_sysusers(&tmpfiles::table(tree, "sysusers.d", name)?),
@@ -35,7 +36,20 @@ pub fn apply(tree: &mut Tree, accounts: &mut Accounts, deb: &Deb, effect: &Effec
             Ok(())
         }
         Effect::Pam {} => pam::write_common_stacks(tree),
+        Effect::Changes(layer) => with_account_files(tree, accounts, |tree| tree.apply(layer)),
     }
+}
+
+/// For work that reads or changes the accounts through their files.
+pub fn with_account_files<T>(
+    tree: &mut Tree,
+    accounts: &mut Accounts,
+    work: impl FnOnce(&mut Tree) -> Result<T>,
+) -> Result<T> {
+    accounts.write(tree)?;
+    let result = work(tree)?;
+    *accounts = Accounts::read(tree)?;
+    Ok(result)
 }
 
 pub fn create(tree: &mut Tree, path: &str, content: &str) -> Result<()> {

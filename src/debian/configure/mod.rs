@@ -3,6 +3,7 @@
 mod alternatives;
 mod apply;
 pub mod pam;
+pub(super) mod scripts;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +25,17 @@ const TRIGGERS: &str = "/var/lib/dpkg/triggers";
 
 /// Call it once, with the packages of every call of `unpack` in their order. Databases in a base image are added to.
 pub fn configure(tree: &mut Tree, debs: &[Deb], repositories: &[Repository]) -> Result<()> {
+    configure_with(tree, debs, repositories, &BTreeSet::new(), &mut |_, _| Ok(()))
+}
+
+/// Calls `follow` in place of the effects of each package in `followed`.
+pub(super) fn configure_with(
+    tree: &mut Tree,
+    debs: &[Deb],
+    repositories: &[Repository],
+    followed: &BTreeSet<&str>,
+    follow: &mut dyn FnMut(&mut Tree, &Deb) -> Result<()>,
+) -> Result<()> {
     if debs.is_empty() {
         return Ok(());
     }
@@ -42,9 +54,16 @@ pub fn configure(tree: &mut Tree, debs: &[Deb], repositories: &[Repository]) -> 
         status.retain(|package| package.name() != deb.name());
         status.push(database::status_entry(deb, if is_waiting { "unpacked" } else { "installed" }));
         register_triggers(tree, deb)?;
+        if followed.contains(deb.name()) {
+            apply::with_account_files(tree, &mut accounts, |tree| follow(tree, deb))?;
+        }
         // An upgrade does not switch on what the base image has switched off.
-        let is_switch =
-            |effect: &Effect| matches!(effect, Effect::Unit { .. } | Effect::Systemctl(_) | Effect::InitScript { .. });
+        let is_switch = |effect: &Effect| {
+            matches!(
+                effect,
+                Effect::Unit { .. } | Effect::UserUnit { .. } | Effect::Systemctl(_) | Effect::InitScript { .. }
+            )
+        };
         for effect in deb.scripts.effects().iter().filter(|effect| !(is_upgrade && is_switch(effect))) {
             apply::apply(tree, &mut accounts, deb, effect)
                 .with_context(|| format!("cannot configure {}", deb.name()))?;

@@ -1,74 +1,73 @@
-//! Follows a script down the one path that a first installation takes, collecting effects.
+//! Follows a script down the one path that a first installation takes.
 //!
-//! It gives up at the first command, variable or test whose outcome is not certain.
+//! It gives up at the first command or test whose outcome is not certain.
 
-use std::collections::BTreeMap;
+use std::mem;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
-use super::commands;
-use super::syntax::{self, Node, Part, Word};
-use crate::debian::effect::Effect;
-use crate::tree::Tree;
+use super::machine::{FAILURE, Machine, SUCCESS, Streams, status};
+use super::parse::parse;
+use super::shell::{Flow, Shell, State};
+use super::syntax::{Node, Operator, Redirection};
+use crate::support::places::SEARCH_PATH;
 
 const MOST_STEPS: usize = 10_000;
 const DEEPEST: usize = 100;
-const LONGEST_COMMAND: usize = 1 << 14;
 
-/// `action` is the script's first argument, and `files` is its package's payload.
-pub fn effects(script: &str, action: &str, files: &Tree) -> Result<Vec<Effect>> {
-    let program = syntax::parse(script)?;
-    let mut shell = Shell {
-        files,
-        arguments: vec![action.to_owned()],
-        variables: BTreeMap::from([("DPKG_ROOT".to_owned(), String::new())]),
-        functions: BTreeMap::new(),
-        effects: Vec::new(),
-        steps: 0,
-        depth: 0,
+/// `name` is the script's, such as `postinst`. Returns its exit status.
+pub fn run(machine: &mut Machine, name: &str, script: &str, arguments: &[&str]) -> Result<u8> {
+    let (package, architecture) = (machine.control.name(), machine.control.get("Architecture"));
+    let environment = [
+        ("DEBIAN_FRONTEND", "noninteractive"),
+        ("DPKG_ADMINDIR", "/var/lib/dpkg"),
+        ("DPKG_MAINTSCRIPT_ARCH", architecture),
+        ("DPKG_MAINTSCRIPT_NAME", name),
+        ("DPKG_MAINTSCRIPT_PACKAGE", package),
+        ("DPKG_ROOT", ""),
+        ("PATH", SEARCH_PATH),
+    ];
+    let interpreter = script.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
+    let state = State {
+        name: format!("/var/lib/dpkg/info/{package}.{name}"),
+        is_bash: interpreter.contains("bash"),
+        exits_on_error: interpreter.contains(" -e"),
+        arguments: arguments.iter().map(|argument| (*argument).to_owned()).collect(),
+        variables: environment.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+        ..State::default()
     };
-    shell.run(&program)?;
-    Ok(shell.effects)
+    machine.is_preinst = name == "preinst";
+    let mut shell = Shell { machine, state, streams: Streams::default(), steps: 0, depth: 0 };
+    shell.subshell(&parse(script)?)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Flow {
-    /// Go on; the command succeeded or did not.
-    Status(bool),
-    Return(bool),
-    Exit,
-}
-
-struct Shell<'a> {
-    files: &'a Tree,
-    arguments: Vec<String>,
-    variables: BTreeMap<String, String>,
-    functions: BTreeMap<&'a str, &'a Node>,
-    effects: Vec<Effect>,
-    steps: usize,
-    depth: usize,
-}
-
-impl<'a> Shell<'a> {
-    fn run(&mut self, node: &'a Node) -> Result<Flow> {
+impl Shell<'_, '_> {
+    pub fn run(&mut self, node: &Node) -> Result<Flow> {
         self.steps += 1;
         self.depth += 1;
         if self.steps > MOST_STEPS || self.depth > DEEPEST {
             bail!("it is past the limit of {MOST_STEPS} steps or {DEEPEST} levels");
         }
-        let flow = self.step(node);
+        let flow = self.step(node)?;
         self.depth -= 1;
-        flow
+        let Flow::Status(code) = flow else { return Ok(flow) };
+        self.state.status = code;
+        let is_command = matches!(node, Node::Simple(_) | Node::Pipeline(_) | Node::Subshell(_));
+        let ends = code != SUCCESS && is_command && self.state.exits_on_error && !self.state.is_tested;
+        Ok(if ends { Flow::Exit(code) } else { flow })
     }
 
-    fn step(&mut self, node: &'a Node) -> Result<Flow> {
-        let mut flow = Flow::Status(true);
+    fn step(&mut self, node: &Node) -> Result<Flow> {
+        let mut flow = Flow::Status(SUCCESS);
         match node {
             Node::Opaque(what) => bail!("{what} is not modelled"),
             Node::Simple(words) => flow = self.simple(words)?,
-            Node::Function { name, body } => drop(self.functions.insert(name, body)),
-            Node::Not(inner) => match self.run(inner)? {
-                Flow::Status(status) => flow = Flow::Status(!status),
+            Node::Function { name, body } => drop(self.state.functions.insert(name.clone(), body.clone())),
+            Node::Subshell(inner) => flow = Flow::Status(self.subshell(inner)?),
+            Node::Pipeline(nodes) => flow = Flow::Status(self.pipeline(nodes)?),
+            Node::Redirected(inner, redirections) => flow = self.redirected(inner, redirections)?,
+            Node::Not(inner) => match self.test(inner)? {
+                Flow::Status(code) => flow = Flow::Status(status(code != SUCCESS)),
                 other => flow = other,
             },
             Node::List(nodes) => {
@@ -77,22 +76,26 @@ impl<'a> Shell<'a> {
                 }
             }
             Node::Chain(first, others) => {
-                flow = self.run(first)?;
-                for (after, node) in others {
-                    flow = if flow == Flow::Status(*after) { self.run(node)? } else { flow };
+                flow = self.test(first)?;
+                for (number, (after, node)) in (1..).zip(others) {
+                    if matches!(flow, Flow::Status(code) if (code == SUCCESS) == *after) {
+                        flow = if number == others.len() { self.run(node)? } else { self.test(node)? };
+                    }
                 }
             }
             Node::For { variable, values, body } => {
-                for value in self.fields(values)? {
-                    self.variables.insert(variable.clone(), value);
-                    flow = if let Flow::Status(_) = flow { self.run(body)? } else { flow };
-                }
+                let mut values = self.fields(values)?.into_iter();
+                flow = self.repeat(body, |shell| {
+                    let next = values.next().map(|value| shell.state.variables.insert(variable.clone(), value));
+                    Ok(Flow::Status(status(next.is_some())))
+                })?;
             }
+            Node::While { condition, body } => flow = self.repeat(body, |shell| shell.test(condition))?,
             Node::If { branches, otherwise } => {
                 for (condition, body) in branches {
-                    match self.run(condition)? {
-                        Flow::Status(true) => return self.run(body),
-                        Flow::Status(false) => {}
+                    match self.test(condition)? {
+                        Flow::Status(SUCCESS) => return self.run(body),
+                        Flow::Status(_) => {}
                         other => return Ok(other),
                     }
                 }
@@ -102,7 +105,7 @@ impl<'a> Shell<'a> {
                 let subject = self.text(subject)?;
                 for (patterns, body) in arms {
                     for pattern in patterns {
-                        if matches(&self.text(pattern)?, &subject)? {
+                        if self.pattern(pattern)?.matches(&subject) {
                             return self.run(body);
                         }
                     }
@@ -112,106 +115,96 @@ impl<'a> Shell<'a> {
         Ok(flow)
     }
 
-    fn simple(&mut self, words: &[Word]) -> Result<Flow> {
-        if let [word] = words
-            && let Some(Part::Text { text, quoted: false }) = word.first()
-            && text.split_once('=').is_some_and(|(name, _)| name.chars().all(syntax::is_name))
-        {
-            let assignment = self.text(word)?;
-            let (name, value) = assignment.split_once('=').unwrap_or_default();
-            if name == "IFS" {
-                bail!("a change of IFS is not modelled");
+    fn test(&mut self, node: &Node) -> Result<Flow> {
+        let outer = mem::replace(&mut self.state.is_tested, true);
+        let flow = self.run(node);
+        self.state.is_tested = outer;
+        flow
+    }
+
+    fn repeat(&mut self, body: &Node, mut condition: impl FnMut(&mut Self) -> Result<Flow>) -> Result<Flow> {
+        let mut last = SUCCESS;
+        loop {
+            let flow = match condition(self)? {
+                Flow::Status(SUCCESS) => self.run(body)?,
+                Flow::Status(_) => return Ok(Flow::Status(last)),
+                other => other,
+            };
+            match flow {
+                Flow::Status(code) => last = code,
+                Flow::Continue => last = SUCCESS,
+                Flow::Break => return Ok(Flow::Status(SUCCESS)),
+                other => return Ok(other),
             }
-            self.variables.insert(name.to_owned(), value.to_owned());
-            return Ok(Flow::Status(true));
         }
-        let fields = self.fields(words)?;
-        let command: Vec<&str> = fields.iter().map(String::as_str).collect();
-        if let Some(body) = command.first().and_then(|name| self.functions.get(name).copied()) {
-            let outer = std::mem::replace(&mut self.arguments, fields.into_iter().skip(1).collect());
-            let flow = self.run(body)?;
-            self.arguments = outer;
-            return Ok(if let Flow::Return(status) = flow { Flow::Status(status) } else { flow });
+    }
+
+    pub fn subshell(&mut self, node: &Node) -> Result<u8> {
+        let outer = (self.state.clone(), self.machine.directory.clone(), self.machine.umask);
+        self.state.on_exit = None;
+        let flow = self.run(node)?;
+        if let Some(trap) = self.state.on_exit.take() {
+            self.run(&parse(&trap)?)?;
         }
-        Ok(match command[..] {
-            ["exit", "0"] => Flow::Exit,
-            ["return", status] => Flow::Return(status == "0"),
-            _ => Flow::Status(commands::run(&command, self.files, &mut self.effects)?),
+        (self.state, self.machine.directory, self.machine.umask) = outer;
+        Ok(match flow {
+            Flow::Status(code) | Flow::Return(code) | Flow::Exit(code) => code,
+            Flow::Break | Flow::Continue => SUCCESS,
         })
     }
 
-    /// Expands the words of a command.
-    fn fields(&self, words: &[Word]) -> Result<Vec<String>> {
-        let mut fields: Vec<String> = Vec::new();
-        for word in words {
-            let is_empty = |part: &&Part| matches!(part, Part::Text { text, .. } if text.is_empty());
-            match word.iter().filter(|part| !is_empty(part)).collect::<Vec<_>>()[..] {
-                [Part::Parameter { text, .. }] if text == "@" => fields.extend(self.arguments.clone()),
-                [Part::Parameter { text, quoted: false }] => {
-                    fields.extend(literal(self.parameter(text)?)?.split_whitespace().map(str::to_owned));
+    /// The status and the output of a subshell.
+    pub fn capture(&mut self, node: &Node) -> Result<(u8, String)> {
+        let outer = mem::take(&mut self.streams.output);
+        let code = self.subshell(node)?;
+        Ok((code, mem::replace(&mut self.streams.output, outer)))
+    }
+
+    fn pipeline(&mut self, nodes: &[Node]) -> Result<u8> {
+        let (first, others) = nodes.split_first().context("a pipeline is empty")?;
+        let (mut code, mut output) = self.capture(first)?;
+        let outer = mem::take(&mut self.streams.input);
+        for node in others {
+            self.streams.input = output;
+            (code, output) = self.capture(node)?;
+        }
+        self.streams.input = outer;
+        self.streams.print(&output).map(|_| code)
+    }
+
+    fn redirected(&mut self, node: &Node, redirections: &[Redirection]) -> Result<Flow> {
+        const NOWHERE: &str = "/dev/null";
+        let (mut input, mut destination) = (None, None);
+        for Redirection { descriptor, operator, target } in redirections {
+            let target = self.text(target)?;
+            match (descriptor, operator, target.as_str()) {
+                (0, Operator::Document, _) => input = Some(target),
+                (0, Operator::Read, _) => input = Some(self.machine.read(&target)?.context("its input is missing")?),
+                // Messages are not followed, so they must not reach a file.
+                (2, Operator::Duplicate, "1") if destination.as_deref().is_none_or(|file| file == NOWHERE) => {}
+                (2.., _, NOWHERE) | (3.., Operator::Duplicate, "-") => {}
+                (1, Operator::Duplicate, "2") | (1, _, NOWHERE | "/dev/stderr") => {
+                    destination = Some(NOWHERE.to_owned())
                 }
-                _ => {
-                    for part in word {
-                        match part {
-                            Part::Text { text, quoted: false } if text != "[" => drop(literal(text.clone())?),
-                            Part::Parameter { text, quoted: false }
-                                if literal(self.parameter(text)?)?.contains(' ') =>
-                            {
-                                bail!("splitting `${text}` is not modelled")
-                            }
-                            _ => {}
-                        }
+                (1, Operator::Write | Operator::Append, _) => {
+                    let kept = if *operator == Operator::Append { self.machine.read(&target)? } else { None };
+                    if self.machine.write(&target, &kept.unwrap_or_default())? != SUCCESS {
+                        return Ok(if self.state.is_tested { Flow::Status(FAILURE) } else { Flow::Exit(FAILURE) });
                     }
-                    fields.push(self.text(word)?);
+                    destination = Some(self.machine.opened(&target)?);
                 }
+                _ => bail!("a redirection is not modelled"),
             }
-            check_length(fields.iter().map(|field| field.len() + 1).sum())?;
         }
-        Ok(fields)
-    }
-
-    /// Expands a word without splitting it.
-    fn text(&self, word: &Word) -> Result<String> {
-        let mut whole = String::new();
-        for part in word {
-            whole += &match part {
-                Part::Text { text, .. } => text.clone(),
-                Part::Parameter { text, .. } => self.parameter(text)?,
-                Part::Output(Node::List(nodes)) if let [Node::Simple(words)] = &nodes[..] => {
-                    let words = words.iter().map(|word| self.text(word)).collect::<Result<Vec<_>>>()?;
-                    commands::output(&words.iter().map(String::as_str).collect::<Vec<_>>(), self.files)?
-                }
-                Part::Output(_) => bail!("the output of a command is not modelled"),
-            };
-            check_length(whole.len())?;
+        let outer_input = input.map(|input| mem::replace(&mut self.streams.input, input));
+        let outer_output = destination.as_ref().map(|_| mem::take(&mut self.streams.output));
+        let flow = self.run(node)?;
+        outer_input.into_iter().for_each(|outer| self.streams.input = outer);
+        let output = outer_output.map(|outer| mem::replace(&mut self.streams.output, outer));
+        if let Some((file, output)) = destination.filter(|file| file != NOWHERE).zip(output) {
+            let text = self.machine.read(&file)?.unwrap_or_default() + &output;
+            self.machine.write(&file, &text)?;
         }
-        Ok(whole)
+        Ok(flow)
     }
-
-    fn parameter(&self, written: &str) -> Result<String> {
-        let (name, operation) = written.split_at(written.find(|c| !syntax::is_name(c)).unwrap_or(written.len()));
-        let value = match name.parse::<usize>() {
-            Ok(number @ 1..) => Some(self.arguments.get(number - 1).cloned().unwrap_or_default()),
-            _ => self.variables.get(name).cloned(),
-        };
-        let is_plain =
-            |value: &String| matches!(operation, "" | "-" | ":-") || (operation.starts_with(":+") && value.is_empty());
-        value.filter(is_plain).ok_or_else(|| anyhow!("the value of `${{{written}}}` is not known"))
-    }
-}
-
-fn check_length(length: usize) -> Result<()> {
-    if length > LONGEST_COMMAND { bail!("a command is past the limit of {LONGEST_COMMAND} bytes") } else { Ok(()) }
-}
-
-/// Refuses unquoted text that the shell would expand further.
-fn literal(text: String) -> Result<String> {
-    if text.contains(['*', '?', '[', '{']) { bail!("the pattern `{text}` is not modelled") } else { Ok(text) }
-}
-
-fn matches(pattern: &str, subject: &str) -> Result<bool> {
-    Ok(match pattern.strip_suffix('*') {
-        Some(prefix) => subject.starts_with(&literal(prefix.to_owned())?),
-        None => subject == literal(pattern.to_owned())?,
-    })
 }

@@ -1,5 +1,6 @@
 //! Tests on small packages made here. `tests/e2e` compares real ones with what dpkg makes of them.
 
+mod commands;
 mod install;
 mod repository;
 mod resolve;

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::seeded;
+use crate::debian::control::Paragraph;
 use crate::debian::effect::Effect;
 use crate::debian::script::{Analysis, Sources, read};
 use crate::store::Store;
@@ -14,7 +15,7 @@ fn analysis_of(package: &str, postinst: &str) -> Analysis {
     let mut files = Tree::new(&store);
     files.write("/usr/bin/own", "", 0o755).unwrap();
     read(
-        package,
+        &Paragraph(vec![("Package".into(), package.into())]),
         &Sources { postinst: format!("#!/bin/sh\n{}\n", postinst.replace("MARK", MARK)), ..Sources::default() },
         &files,
     )
@@ -30,6 +31,8 @@ fn follows_the_path_of_a_first_installation() {
         "add() {\n  systemd-sysusers ${DPKG_ROOT:+--root=\"$DPKG_ROOT\"} \"$1\"\n  return 0\n  reboot\n}\nadd mark",
         "x=ar; for y in k; do systemd-sysusers \\\n m${x}$y; done # reboot",
         "dpkg --compare-versions \"$2\" lt 1.0 && MARK",
+        "case $1 in c?nfig[u]re) [ -n \"$UNSET\" ] || MARK; esac",
+        "cat <<-END | while read a b; do systemd-sysusers $b; done\n\tx ${1:+m}ark\n\tEND",
         "! dpkg --compare-versions \"$2\" lt-nl 1.0 && MARK; exit 0; reboot",
         "if [ -x \"`which update-menus 2>/dev/null`\" ]; then cat x | while read y; do (reboot); done; fi; MARK",
     ];
@@ -46,11 +49,12 @@ fn gives_up_on_whatever_is_not_certain() {
         "{ echo a; } >>/x",
         "echo $(touch /x)",
         "echo a | tee /x",
-        "cat <<END\nEND",
+        "cat <<END >/x\nEND",
         "if [ -e /etc/other ]; then MARK; fi",
-        "if [ -n \"$FROM_ENVIRONMENT\" ]; then MARK; fi",
+        "set -e; false; MARK",
         "for f in /etc/*; do MARK; done",
-        "case $1 in c?nfigure) MARK; esac",
+        "while :; do :; done",
+        &"${a:-".repeat(100_000),
         ". /usr/share/debconf/confmodule; db_get p/question",
         "dpkg-divert --rename --divert /bin/ls.real /bin/ls",
         "update-alternatives --install /a ../../x /b 1",

@@ -24,7 +24,7 @@ fn essential() -> Vec<Package> {
             "root:*:0:0:root:/root:/bin/bash\nnobody:*:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
         )
         .file("usr/share/base-passwd/group.master", "root:*:0:\nshadow:*:42:\nnogroup:*:65534:\n");
-    let coreutils = "cat comm cp env head install ln mkdir mv readlink rm sleep sort stat touch tr uname";
+    let coreutils = "cat chmod comm cp env head install ln mkdir mv readlink rm sleep sort stat touch tr uname";
     [
         base_files,
         base_passwd,
@@ -65,7 +65,7 @@ fn defaults() -> Vec<Package> {
         package("iproute2").programs("usr/bin/ip usr/bin/ss"),
         package("jq").programs("usr/bin/jq"),
         package("kmod").programs("usr/bin/kmod").link("usr/sbin/modprobe", "../bin/kmod"),
-        package("libc6"),
+        package("libc6").file("etc/login.defs", "PASS_MAX_DAYS\t99999\nPASS_MIN_DAYS\t0\n"),
         package("libseccomp2"),
         package("mount").programs("usr/bin/mount usr/bin/umount"),
         package("nfs-common").programs("usr/sbin/mount.nfs"),
@@ -98,6 +98,11 @@ fn optional() -> Vec<Package> {
         package("ipvsadm").programs("usr/sbin/ipvsadm").field("Depends", "libnl-3-200"),
         package("ipset").programs("usr/sbin/ipset"),
         package("libnl-3-200"),
+        package("openssh-server").programs("usr/sbin/sshd usr/bin/ssh-keygen"),
+        package("sudo")
+            .programs("usr/bin/sudo")
+            .script("postinst", "#!/bin/sh\ngetent group sudo || groupadd -r sudo\n"),
+        package("strace").programs("usr/bin/strace"),
         package("scripted").programs("usr/bin/scripted").script("postinst", "#!/bin/sh\nscripted --set-up\n"),
         package("tcpdump").programs("usr/bin/tcpdump"),
     ]

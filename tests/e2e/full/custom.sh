@@ -91,8 +91,8 @@ offline() {
   check "there is no route out" never_prints . ip route show default
   require "kind creates a cluster from it" create_cluster "$image"
   require "the node is Ready" within 180 nodes_are_ready 1
-  check "dpkg has set up the package with scripts" prints '^installed$' on_node dpkg-query --show --showformat "\${db:Status-Status}" openssh-server
-  check "its scripts have made this node's own host key" on_node test -s /etc/ssh/ssh_host_ed25519_key
+  check "the package with scripts is installed" prints '^installed$' on_node dpkg-query --show --showformat "\${db:Status-Status}" openssh-server
+  check "the node has made its own host key" within 60 on_node test -s /etc/ssh/ssh_host_ed25519_key
   check "dpkg finds nothing half done" never_prints . on_node dpkg --audit
 
   kubectl apply --filename - >/dev/null <<<'{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun"}'

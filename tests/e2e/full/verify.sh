@@ -89,11 +89,17 @@ file_rules() {
   rule warning incomplete-iptables "remove.paths = ['/usr/sbin/xtables-legacy-multi']"
   rule error broken-unit "remove.paths = ['/usr/lib/nodesmith/kubelet-cgroups']"
   rule warning baked-identity "$(text /etc/machine-id 0123456789abcdef0123456789abcdef)"
+  rule warning baked-secret "$CRI.registry.configs.'example.test'.auth.password = 'secret'"
+  rule warning ignored-modules "$(text /etc/modules-load.d/ipvs.conf ip_vs)"
+  rule warning skipped-boot-steps "image.entrypoint = ['/sbin/init']"
+  rule warning unlisted-image "manifests = [{ content = '{apiVersion: a/v1, kind: Db, spec: {image: \"example.test/db:1\"}}' }]"
+  rule warning pulled-preload "manifests = [{ content = '''{apiVersion: v1, kind: Pod,
+    spec: {containers: [{image: 'registry.k8s.io/pause:3.10', imagePullPolicy: Always}]}}''' }]"
   rule error known-bad-version "containerd.source = { path = 'old-containerd' }"
 }
 
 waits_for_first_boot() {
-  printf '%s\n' "extends = 'distro-base'" "platforms = ['host']" "base.packages = ['sudo']" >waiting.toml
+  printf '%s\n' "extends = 'distro-base'" "platforms = ['host']" "base.packages = ['locales']" >waiting.toml
   nodesmith --quiet build waiting.toml --out waiting
   finds warning unmodelled-package oci:waiting
 }
@@ -119,7 +125,7 @@ damaged() {
 }
 
 every_rule_is_covered() {
-  equal "$(sed -n 's/^\[\(.*\)\]$/\1/p' "$PROJECT/recipes/data/rules.toml" | sort)" "$(sort -u covered)"
+  equal "$(sed -n 's/^\[\([a-z-]*\)\]$/\1/p' "$PROJECT/recipes/data/rules.toml" | sort)" "$(sort -u covered)"
 }
 
 online() {

@@ -1,13 +1,17 @@
 //! A recipe's keys. These types are also its JSON Schema, which is what a file is validated against, so each comment
 //! on a field is what an editor shows for the key.
 
+mod entries;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::format::{self as text, Map, OrFalse};
+pub use self::entries::*;
+use super::format::{self as text, Map, OneOrMany, OrFalse, OrInherited};
+use super::lists;
 use crate::image::spec::MediaTypes;
 use crate::image::{Compression, Reference};
 use crate::kubernetes::Release;
@@ -22,9 +26,15 @@ pub struct Recipe {
     /// The version of the recipe format.
     #[schemars(range(min = 1, max = 1))]
     pub format: Option<u32>,
-    /// A built-in recipe, a Kubernetes version, or the path of another recipe.
-    #[schemars(with = "text::Name")]
-    pub extends: Option<String>,
+    /// A built-in recipe, a Kubernetes version or the path of another recipe, or a list of them, from left to right.
+    #[schemars(with = "OneOrMany<text::Name>")]
+    pub extends: Option<toml::Value>,
+    /// Values for {name} in names, paths, URLs, versions, tags and labels.
+    #[schemars(with = "Map<text::Variable, text::Value>")]
+    pub vars: toml::Table,
+    /// Variables with several values. The recipe stands for one image for each combination.
+    #[schemars(with = "Map<text::Variable, text::Axis>")]
+    pub matrix: toml::Table,
     /// What to build for, such as "linux/arm64", or "host".
     #[schemars(with = "Vec<text::PlatformName>")]
     pub platforms: Vec<Platform>,
@@ -42,6 +52,13 @@ pub struct Recipe {
     /// Files and directories to add. They replace whatever else is at their path.
     #[schemars(extend("x-rule" = "distinct-paths"))]
     pub files: Vec<File>,
+    /// Accounts to add.
+    #[schemars(extend("x-rule" = "distinct-users"))]
+    pub users: Vec<User>,
+    /// Changes to text files of the image, made in order.
+    pub edits: Vec<Edit>,
+    /// Kubernetes objects, applied in order once the cluster is up.
+    pub manifests: Vec<Manifest>,
     /// Pod images that the node has from the start.
     #[schemars(extend("x-rule" = "distinct-images"))]
     pub preload: Vec<Preload>,
@@ -63,7 +80,20 @@ pub struct Image {
     /// Tags that follow the newest image.
     #[schemars(with = "Vec<text::TagTemplate>")]
     pub moving_tags: Vec<String>,
+    #[schemars(with = "BTreeMap<String, text::Label>")]
     pub labels: BTreeMap<String, String>,
+    /// The container's entry point, in place of the base's and of its command. "..." stands for the base's.
+    #[schemars(with = "Vec<String>")]
+    pub entrypoint: Option<Vec<String>>,
+    /// The entry point's arguments.
+    #[schemars(with = "Vec<String>")]
+    pub cmd: Option<Vec<String>>,
+    /// Ports to declare, such as 22 or "53/udp".
+    #[schemars(with = "Vec<text::Port>")]
+    pub ports: Vec<String>,
+    /// Directories for which the engine makes a volume.
+    #[schemars(with = "Vec<text::ImagePath>")]
+    pub volumes: Vec<String>,
     /// Variables for the node's container and its services.
     #[schemars(with = "Map<text::VariableName, text::Value>")]
     pub env: BTreeMap<String, String>,
@@ -80,9 +110,10 @@ pub struct Image {
 impl Image {
     /// The templates of the tags that do not move: the recipe's, or else the default.
     pub fn tag_templates(&self, is_node: bool) -> Vec<String> {
+        let default = vec![if is_node { "{kubernetes}" } else { "base" }.to_owned()];
         match &self.tags {
-            Some(tags) if !(tags.is_empty() && self.moving_tags.is_empty()) => tags.clone(),
-            _ => vec![if is_node { "{kubernetes}" } else { "base" }.to_owned()],
+            Some(tags) if !(tags.is_empty() && self.moving_tags.is_empty()) => lists::spliced(tags, &default),
+            _ => default,
         }
     }
 }
@@ -97,13 +128,13 @@ pub struct Base {
     /// An existing base or node image to start from.
     #[schemars(with = "text::Image")]
     pub image: Option<Reference>,
-    /// Debian packages beyond those that every node has, each as "name" or "name=version".
-    #[schemars(with = "Vec<text::PackageVersion>")]
-    pub packages: Vec<String>,
+    /// Debian packages beyond those that every node has.
+    pub packages: Vec<Package>,
     /// Files of CA certificates for the node to trust.
     #[schemars(with = "Vec<text::HostPath>")]
     pub certificates: Vec<PathBuf>,
     /// Further apt repositories.
+    #[schemars(with = "Vec<OrInherited<Repository>>")]
     pub repositories: Vec<Repository>,
 }
 
@@ -118,6 +149,7 @@ pub enum Debian {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Repository {
+    /// May hold {arch}.
     #[schemars(with = "text::Url")]
     pub url: String,
     /// A suite, or for a flat repository a directory that ends in "/".
@@ -127,10 +159,10 @@ pub struct Repository {
     #[serde(default)]
     #[schemars(with = "Vec<text::Suite>")]
     pub components: Vec<String>,
-    /// The file of the public key that signs the repository. Without it, Debian's keys.
+    /// The path or URL of the public key that signs the repository. Without it, Debian's keys.
     #[serde(default)]
-    #[schemars(with = "text::HostPath")]
-    pub key: Option<PathBuf>,
+    #[schemars(with = "text::Location")]
+    pub key: Option<String>,
 }
 
 /// One value for every architecture, or a table of one for each.
@@ -230,8 +262,8 @@ pub struct Containerd {
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub config: toml::Table,
     /// The mirrors of each registry, as in { "docker.io" = ["https://mirror.example"] }.
-    #[schemars(with = "Map<text::RegistryHost, Vec<text::Url>>")]
-    pub mirrors: BTreeMap<String, Vec<String>>,
+    #[schemars(with = "Map<text::RegistryHost, Vec<Mirror>>")]
+    pub mirrors: BTreeMap<String, Vec<Mirror>>,
     /// Further runtime handlers, by name.
     #[schemars(with = "Map<text::Word, Runtime>")]
     pub runtimes: BTreeMap<String, Runtime>,
@@ -248,6 +280,10 @@ pub struct Runtime {
     #[serde(rename = "type")]
     #[schemars(with = "text::Word")]
     pub shim: Option<String>,
+    /// The name of a RuntimeClass that the cluster gets for this handler.
+    #[serde(rename = "runtime-class")]
+    #[schemars(with = "text::ObjectName")]
+    pub class: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -275,7 +311,7 @@ pub struct Iptables {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Network {
-    /// "kindnet", "routes", "none" or the path of a manifest.
+    /// "kindnet", "routes", "none" or the path or URL of a manifest.
     #[schemars(with = "text::NetworkManifest")]
     pub manifest: Option<String>,
 }
@@ -283,65 +319,9 @@ pub struct Network {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Storage {
-    /// "local-path", "none" or the path of a manifest.
+    /// "local-path", "none" or the path or URL of a manifest.
     #[schemars(with = "text::StorageManifest")]
     pub manifest: Option<String>,
-}
-
-/// Exactly one of content, source and link.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(extend("x-rule" = "one-content"))]
-pub struct File {
-    /// The absolute path in the image.
-    #[schemars(with = "text::ImagePath")]
-    pub path: String,
-    pub content: Option<String>,
-    pub source: Option<PerArch<Source>>,
-    /// The target of a symbolic link.
-    #[serde(default)]
-    #[schemars(with = "text::Name")]
-    pub link: Option<String>,
-    #[serde(default)]
-    #[schemars(with = "PerArch<text::Checksum>")]
-    pub checksum: Option<PerArch<Checksum>>,
-    /// In octal and quoted. Without it, "0755" for a program or script and "0644" for the rest.
-    #[serde(default)]
-    #[schemars(with = "text::Mode")]
-    pub mode: Option<String>,
-    /// Set by `extends`, never by a user.
-    #[serde(default)]
-    #[schemars(skip)]
-    pub generation: u32,
-    /// The paths within a directory that a child recipe removes. Set by `extends`, never by a user.
-    #[serde(default)]
-    #[schemars(skip)]
-    pub without: Vec<String>,
-}
-
-/// Pulled from its registry, unless it has an archive, or packages and files to be assembled from.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(extend("x-rule" = "preload"))]
-pub struct Preload {
-    /// The name that pods use. May hold {kubernetes}.
-    #[schemars(with = "text::PreloadName")]
-    pub image: Option<String>,
-    /// A file from `docker save`, or an OCI archive. May hold {arch}.
-    #[schemars(with = "PerArch<text::HostPath>")]
-    pub archive: Option<PerArch<String>>,
-    #[schemars(with = "Vec<text::Package>")]
-    pub packages: Vec<String>,
-    #[schemars(extend("x-rule" = "distinct-paths"))]
-    pub files: Vec<File>,
-    pub entrypoint: Vec<String>,
-    pub cmd: Vec<String>,
-    #[schemars(with = "Map<text::VariableName, text::Value>")]
-    pub env: BTreeMap<String, String>,
-    #[schemars(with = "text::Name")]
-    pub user: String,
-    #[schemars(with = "text::Name")]
-    pub workdir: String,
 }
 
 /// What to leave out of all that the recipe gets by default, from its parents or from its base image.
@@ -350,6 +330,7 @@ pub struct Preload {
 pub struct Remove {
     #[schemars(with = "Vec<text::Package>")]
     pub packages: Vec<String>,
+    /// Files and directories. Each may be a pattern with *, ?, [...] and **.
     #[schemars(with = "Vec<text::ImagePath>")]
     pub paths: Vec<String>,
     /// Image names; one without a tag stands for every tag.
