@@ -19,6 +19,7 @@ pub struct Data {
     pub absent: Vec<String>,
     pub present: Vec<String>,
     pub skipped: Vec<String>,
+    pub indexers: BTreeMap<String, String>,
     pub failing: Vec<String>,
     pub model: BTreeMap<String, Model>,
 }

@@ -37,7 +37,6 @@ online() {
   check "the image holds no host key" never_prints . find nodes.root/etc -name 'ssh_host_*'
   check "every difference from mmdebstrap's tree is listed" matches_dpkg nodes
 
-  suite_apt trixie --quiet=2 update
   # shellcheck disable=SC2016 # apt expands this
   suite_apt trixie indextargets --format '$(FILENAME)' 'Created-By: Packages' | xargs /usr/lib/apt/apt-helper cat-file |
     awk '/^Package: / { name = $2 } /^Priority: (important|standard)$/ { print name }' | sort -u >priority.names

@@ -8,6 +8,10 @@ use crate::tree::{Entry, Kind};
 
 const OVERRIDES: &str = "/var/lib/dpkg/statoverride";
 const SET_IDS: u32 = 0o6000;
+/// In the order of their numbers, as far as packages use them.
+const CAPABILITIES: &str = "chown dac_override dac_read_search fowner fsetid kill setgid setuid setpcap linux_immutable \
+    net_bind_service net_broadcast net_admin net_raw ipc_lock ipc_owner sys_module sys_rawio sys_chroot sys_ptrace \
+    sys_pacct sys_admin sys_boot sys_nice sys_resource sys_time";
 
 pub fn run(machine: &mut Machine, name: &str, arguments: &[&str]) -> Result<u8> {
     if name == "dpkg-statoverride" {
@@ -81,6 +85,23 @@ pub fn mode(entry: &Entry, written: &str, umask: u32) -> Result<u32> {
         };
     }
     Ok(mode)
+}
+
+/// setcap(8), with one clause. The attribute is the kernel's `vfs_cap_data`, in its second revision.
+pub fn set_capabilities(machine: &mut Machine, written: &str, program: &str) -> Result<u8> {
+    let written = written.to_ascii_lowercase();
+    let (names, sets) = written.split_once(['+', '=']).context("it has no sets")?;
+    let number = |name: &str| CAPABILITIES.split(' ').position(|known| name.strip_prefix("cap_") == Some(known));
+    let mask = names.split(',').try_fold(0_u32, |mask, name| Some(mask | 1 << number(name)?));
+    let mask = mask.filter(|_| sets.chars().all(|set| "eip".contains(set))).context("a capability is not known")?;
+    let within = |set: char| if sets.contains(set) { mask } else { 0 };
+    let words = [0x0200_0000 | u32::from(sets.contains('e')), within('p'), within('i'), 0, 0];
+    let path = machine.absolute(program)?;
+    let entry =
+        machine.system()?.entry_mut(&path).filter(|entry| entry.as_file().is_some_and(|file| !file.hard_linked));
+    let attributes = &mut entry.context("it is not given a plain file")?.xattrs;
+    attributes.insert("security.capability".to_owned(), words.map(u32::to_le_bytes).concat());
+    Ok(SUCCESS)
 }
 
 fn statoverride(machine: &mut Machine, options: &Options) -> Result<u8> {

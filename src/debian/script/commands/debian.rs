@@ -26,6 +26,16 @@ pub fn run(machine: &mut Machine, streams: &mut Streams, command: &[&str]) -> Re
         ["dpkg-trigger", .., "update-initramfs"] => Ok(SUCCESS),
         ["update-rc.d", "-f", name, "remove"] | ["update-rc.d", name, "remove"] => forget_init_script(machine, name),
         ["deb-systemd-helper", "debian-installed", _] => Ok(FAILURE),
+        ["deb-systemd-helper", "disable", name] => {
+            let links =
+                machine.system()?.matching(&format!("/etc/systemd/system/**/{}", glob::Pattern::escape(name)))?;
+            if links.is_empty() { Ok(SUCCESS) } else { bail!("the unit is enabled") }
+        }
+        ["dpkg-query", "-W" | "-s" | "-L", .., package] if !package.contains(['*', '$']) => {
+            let is_known =
+                database::unpacked(machine.system()?).contains_key(package.split(':').next().unwrap_or_default());
+            if is_known { bail!("only a package that is not installed is known") } else { Ok(FAILURE) }
+        }
         ["deb-systemd-helper", "enable", name] => each(&[name], |name| Effect::Unit { name, enable: true }),
         ["deb-systemd-helper", "update-state", name] => each(&[name], |name| Effect::Unit { name, enable: false }),
         ["deb-systemd-helper", "--quiet", "--user", "was-enabled", _] => Ok(SUCCESS),
@@ -111,6 +121,7 @@ fn divert(machine: &mut Machine, streams: &mut Streams, arguments: &[&str]) -> R
     let (path, to) = (path.to_owned(), to.to_owned());
     match options.has("remove") {
         true if is_guard => machine.record(Effect::Undivert(path)),
+        true if !database::diversions(machine.system()?)?.contains_key(&path) => Ok(SUCCESS),
         false if is_guard => machine.record(Effect::Divert { path, to }),
         false if machine.is_preinst && options.has("rename") => machine.record(Effect::MoveAside { path, to }),
         _ => bail!("only a preinst's diversions are known"),

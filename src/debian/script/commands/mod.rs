@@ -33,6 +33,11 @@ pub fn run(machine: &mut Machine, streams: &mut Streams, command: &[&str]) -> Re
         ("command", ["-v", program]) | ("which" | "type", [program]) => {
             condition::find_program(machine, program)?.map_or(Ok(FAILURE), |path| streams.print(&format!("{path}\n")))
         }
+        (_, [directory]) if let Some(ending) = data().indexers.get(path::name(name)) => {
+            let has_work = machine.system()?.below(directory).any(|(file, _)| file.ends_with(ending));
+            if has_work { bail!("it has files to index") } else { Ok(SUCCESS) }
+        }
+        ("setcap", [capabilities, program]) => access::set_capabilities(machine, capabilities, program),
         // Another user may run a command only if that command does nothing.
         ("runuser" | "setpriv", _) => match arguments.split(|word| *word == "--").nth(1) {
             Some([inner, ..]) if data().skipped.iter().any(|skipped| skipped == path::name(inner)) => Ok(SUCCESS),
@@ -45,7 +50,7 @@ pub fn run(machine: &mut Machine, streams: &mut Streams, command: &[&str]) -> Re
             files::run(machine, streams, name, arguments)
         }
         ("cat" | "cut" | "grep" | "sed", _) => filters::run(machine, streams, name, arguments),
-        ("basename" | "dirname" | "printf" | "readlink" | "uname", _) => output::run(machine, streams, &line),
+        ("basename" | "dirname" | "printf" | "readlink" | "stat" | "uname", _) => output::run(machine, streams, &line),
         _ => debian::run(machine, streams, &line),
     }
 }

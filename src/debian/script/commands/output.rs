@@ -12,6 +12,10 @@ pub fn run(machine: &mut Machine, streams: &mut Streams, command: &[&str]) -> Re
         ["basename", file] => path::name(file.trim_end_matches('/')).to_owned(),
         ["basename", file, ending] => path::name(file.strip_suffix(ending).unwrap_or(file)).to_owned(),
         ["dirname", file] if file.starts_with('/') => path::parent(file.trim_end_matches('/')).to_owned(),
+        ["stat", "-c", format, file] => return stat(machine, streams, format, file),
+        ["stat", option, file] if let Some(format) = option.strip_prefix("-c") => {
+            return stat(machine, streams, format, file);
+        }
         ["readlink", "-f" | "-m", file] => machine.opened(file)?,
         ["readlink", file] => {
             let path = machine.absolute(file)?;
@@ -23,6 +27,20 @@ pub fn run(machine: &mut Machine, streams: &mut Streams, command: &[&str]) -> Re
         _ => bail!("its arguments are not known"),
     };
     streams.print(&format!("{line}\n"))
+}
+
+fn stat(machine: &mut Machine, streams: &mut Streams, format: &str, file: &str) -> Result<u8> {
+    let (path, accounts) = (machine.absolute(file)?, machine.accounts()?);
+    let Some(entry) = machine.system()?.entry(&path) else { return Ok(FAILURE) };
+    let value = match format {
+        "%a" => Some(format!("{:o}", entry.mode)),
+        "%u" => Some(entry.uid.to_string()),
+        "%g" => Some(entry.gid.to_string()),
+        "%U" => accounts.user_name(entry.uid).map(str::to_owned),
+        "%G" => accounts.group_name(entry.gid).map(str::to_owned),
+        _ => None,
+    };
+    streams.print(&format!("{}\n", value.context("its format is not known")?))
 }
 
 /// dash's echo always reads escapes, and bash's only with `-e`.
