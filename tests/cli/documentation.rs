@@ -30,8 +30,8 @@ fn every_recipe_in_the_cookbook_is_valid() {
 fn so_is_every_whole_recipe_on_another_page() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut pages = files_below(&root.join("docs"));
-    // The architecture page's recipe needs the component that its reader has just added.
-    pages.retain(|name, _| name.ends_with(".md") && !["cookbook.md", "architecture.md"].contains(&name.as_str()));
+    // The architecture page's recipe needs a component that its reader has added, and `fleet` builds that page's example.
+    pages.retain(|name, _| name.ends_with(".md") && !["architecture.md", "cookbook.md", "fleets.md"].contains(&name.as_str()));
     pages.insert("README.md".into(), fs::read(root.join("README.md")).unwrap());
     let blocks = pages.values().flat_map(|page| toml_blocks(str::from_utf8(page).unwrap()));
     assert_valid(&blocks.filter(|block| block.lines().any(|line| line.starts_with("extends"))).collect::<Vec<_>>());
