@@ -4,8 +4,8 @@
 # shellcheck source=tests/e2e/quick/debian/oracle.sh
 source "$PROJECT/tests/e2e/quick/debian/oracle.sh"
 
-PACKAGES=(bind9-dnsutils crun cryptsetup-bin htop ipset iputils-ping ipvsadm less lvm2 netcat-openbsd openssh-server
-  python3 rsync socat strace sudo tcpdump vim-tiny wireguard-tools xfsprogs)
+PACKAGES=(bind9-dnsutils crun cryptsetup-bin htop ipset iputils-ping ipvsadm less lighttpd lvm2 netcat-openbsd
+  openssh-server python3 rsync socat strace sudo tcpdump vim-tiny wireguard-tools)
 
 # all_are_installed COMMAND...: the command runs a program in the image.
 all_are_installed() {
@@ -14,10 +14,10 @@ all_are_installed() {
   never_prints . "$@" dpkg --audit
 }
 
-# The recipe replaces a configuration file and an ordinary file of packages that wait.
+# The recipe replaces a configuration file and an ordinary file of a package that waits.
 recipe_files_are_kept() {
-  equal "root ALL=(ALL) ALL" "$("$@" cat /etc/sudoers)"
-  equal "acme" "$("$@" cat /usr/sbin/xfs_info)"
+  equal "# acme" "$("$@" cat /etc/logrotate.d/lighttpd)"
+  equal "# acme" "$("$@" cat /usr/share/lighttpd/use-ipv6.pl | tail -n 1)"
 }
 
 online() {
@@ -26,16 +26,16 @@ online() {
 extends = "distro-base"
 platforms = ["host"]
 base.packages = [$(printf '"%s",' "${PACKAGES[@]}")]
-systemd.mask = ["lvm2-monitor.service"]
+systemd.mask = ["lighttpd-maint.timer", "lvm2-monitor.service"]
 files = [
-  { path = "/etc/sudoers", content = "root ALL=(ALL) ALL\n", mode = "0440" },
-  { path = "/usr/sbin/xfs_info", content = "acme\n", mode = "0755" },
+  { path = "/etc/logrotate.d/lighttpd", content = "# acme\n" },
+  { path = "/usr/share/lighttpd/use-ipv6.pl", content = "#!/bin/sh\n# acme\n", mode = "0755" },
   # As in kind's own base image, where multi-user.target waits for containerd.
   { path = "/etc/systemd/system/containerd.service.d/10-default.conf", content = "[Unit]\nDefaultDependencies=yes\n" },
 ]
 TOML
   require "the build names a package that waits for dpkg" \
-    prints '^warning: unmodelled-package: [^ ]*openssh-server' nodesmith build --out image
+    prints '^warning: unmodelled-package: [^ ]*lighttpd' nodesmith build --out image
   unpack_image image root
   check "plain packages need no first boot" inside root sh -ec 'python3 -c "import ssl"; strace -V; less -V; pager -V; socat -V'
   check "the image holds no host key" never_prints . find root/etc -name 'ssh_host_*'
@@ -58,8 +58,9 @@ offline() {
   check "containerd did" test "$(started nodesmith-packages.service ActiveEnter)" -le "$(started containerd.service InactiveExit)"
   check "all twenty are installed" all_are_installed on_node
   check "the recipe's files are kept" recipe_files_are_kept on_node
-  check "the recipe's mask is kept" prints '^masked$' on_node systemctl show --value --property LoadState lvm2-monitor.service
-  check "sshd starts after the installation" within 60 on_node systemctl is-active ssh.service
+  check "the recipe's mask is kept" prints '^masked$' on_node systemctl show --value --property LoadState lighttpd-maint.timer
+  check "its service starts after the installation" within 60 on_node systemctl is-active lighttpd.service
+  check "sshd starts, with keys made at boot" within 60 on_node systemctl is-active ssh.service
   check "services may start again" on_node test ! -e /usr/sbin/policy-rc.d
 
   docker restart node >/dev/null
