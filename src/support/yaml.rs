@@ -7,7 +7,9 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 /// Every document that is not empty.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     // A rendered operator, with its definitions, has a few thousand documents and about a million nodes.
-    let budget = serde_saphyr::budget! { max_documents: 20_000, max_nodes: 4_000_000, max_events: 8_000_000 };
+    // Only aliases give a text more nodes than bytes, so a short text must not reach that.
+    let nodes = text.len().saturating_add(100_000).min(4_000_000);
+    let budget = serde_saphyr::budget! { max_documents: 20_000, max_nodes: nodes, max_events: 2 * nodes };
     let options =
         serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false, budget: budget };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| anyhow!("{error}"))

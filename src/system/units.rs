@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::support::error::fail;
 use crate::support::text;
-use crate::tree::{Kind, Tree, path};
+use crate::tree::{Kind, Tree, path, pattern};
 
 const LOCAL: &str = "/etc/systemd/system";
 /// In the order in which systemd prefers them.
@@ -70,9 +70,29 @@ pub fn register(tree: &mut Tree, manager: &Manager, unit: &str, enable: bool) ->
     tree.write_lines(&format!("{helper_state}/{unit}.dsh-also"), &record)?;
     if enable {
         links.keys().try_for_each(|link| tree.write(&path::join(helper_state, link), "", 0o644))?;
-        make_links(tree, local, &links)?;
+        if !is_disabled_by_preset(tree, manager, unit)? {
+            make_links(tree, local, &links)?;
+        }
     }
     Ok(())
+}
+
+/// The first line that matches decides, in files that are sorted by name: see systemd.preset(5).
+fn is_disabled_by_preset(tree: &Tree, manager: &Manager, unit: &str) -> Result<bool> {
+    // Of two files with one name, the local one counts.
+    let files = manager.directories.iter().rev().flat_map(|units| tree.children(&format!("{units}-preset")));
+    let by_name: BTreeMap<&str, &str> = files.map(|(file, _)| (path::name(file), file)).collect();
+    for file in by_name.into_values().filter(|file| file.ends_with(".preset")) {
+        for line in tree.read_lines(file)? {
+            if let [action @ ("enable" | "disable" | "ignore"), units, ..] =
+                line.split_whitespace().collect::<Vec<_>>()[..]
+                && pattern::covers(units, unit)
+            {
+                return Ok(action != "enable");
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Does the work of update-rc.d(8), by the script's own header.

@@ -31,7 +31,9 @@ fn so_is_every_whole_recipe_on_another_page() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut pages = files_below(&root.join("docs"));
     // The architecture page's recipe needs a component that its reader has added, and `fleet` builds that page's example.
-    pages.retain(|name, _| name.ends_with(".md") && !["architecture.md", "cookbook.md", "fleets.md"].contains(&name.as_str()));
+    pages.retain(|name, _| {
+        name.ends_with(".md") && !["architecture.md", "cookbook.md", "fleets.md"].contains(&name.as_str())
+    });
     pages.insert("README.md".into(), fs::read(root.join("README.md")).unwrap());
     let blocks = pages.values().flat_map(|page| toml_blocks(str::from_utf8(page).unwrap()));
     assert_valid(&blocks.filter(|block| block.lines().any(|line| line.starts_with("extends"))).collect::<Vec<_>>());

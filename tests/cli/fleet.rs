@@ -160,7 +160,8 @@ fn a_share_is_chosen_by_known_values_and_no_image_overwrites_another() {
     project.run("build base.toml --only tool=ipset").fails(2, &["base.toml has no matrix"]);
     project.run("ls nodesmith.toml").fails(2, &["2 images", "--only tool=ipset"]);
     project.run("build --archive {tag}.tar").fails(2, &["would both be base.tar"]);
-    project.run(&format!("publish --to {}", Registry::start().name("node"))).fails(2, &["two images claim"]);
+    let registry = Registry::start();
+    project.run(&format!("publish --to {}", registry.name("node"))).fails(2, &["two images claim"]);
     project.run("build --archive {tool}.tar").ok();
     assert!(project.path("strace.tar").exists() && !project.path("base.tar").exists());
 }

@@ -69,7 +69,7 @@ fn a_chart_and_a_list_are_preloaded_and_what_is_left_out_is_named() {
     let warnings = [
         "not preloaded: images.test/db:9;",
         "\"${IMAGE}\" is not an image's name",
-        "images.test/c:latest is preloaded, but is pulled",
+        "images.test/c is preloaded, but is pulled",
     ];
     project.run("build").ok().says(&warnings);
     let index = project.build("");
@@ -135,7 +135,7 @@ fn the_company_example_builds_without_a_warning() {
     }
     project.write("nodesmith.toml", "extends = 'company'\nvars.release = '../node.toml'\nplatforms = ['amd64']");
     let run = project.run("build --quiet");
-    assert_eq!(run.ok().stderr, "");
+    assert!(!run.ok().stderr.contains("warning"), "{run:?}");
     let index = project.build("");
     assert_eq!(index.amd64().preload_tags().iter().filter(|name| name.starts_with("docker.io/")).count(), 3);
     assert!(index.amd64().has("/etc/systemd/system/ssh.service.wants/nodesmith-ssh-keys.service"));

@@ -160,7 +160,7 @@ cases! {
         |_| "base.packages = [\"crun\"]\ncontainerd.runtimes.crun.binary = \"/usr/bin/crun\"".into();
     a_kubelet_of_another_version: warning "version-mismatch", "1.34.8", |p| file(p, "/usr/bin/kubelet", stamped("v1.34.8"));
     a_runc_of_another_version: warning "version-mismatch", "the recipe says 1.3.6",
-        |p| file(p, "/usr/local/sbin/runc", stamped("1.4.3"));
+        |p| { p.write("runc", stamped("1.4.3")); "runc = { version = '1.3.6', source.path = 'runc' }".into() };
     no_version_file: error "version-mismatch", "/kind/version", |_| without("/kind/version");
     a_tag_of_another_version: error "tag-mismatch", "v1.34.0-acme", |_| "image.tags = [\"v1.34.0-acme\"]".into();
     an_unknown_snapshotter: error "containerd-config", "stargz", |_| format!("{CRI}.containerd.snapshotter = \"stargz\"");

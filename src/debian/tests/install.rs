@@ -124,6 +124,22 @@ fn an_upgrade_keeps_edits_and_drops_old_files() {
 }
 
 #[test]
+fn presets_decide_which_units_a_package_enables() {
+    let (_directory, store) = Store::temporary();
+    let mut draft = Draft::new(&store, "p", "")
+        .file("/usr/lib/systemd/system-preset/90-p.preset", "# disable c.service\ndisable a*.service\n")
+        .file("/usr/lib/systemd/system-preset/10-p.preset", "disable *\n")
+        .file("/etc/systemd/system-preset/10-p.preset", "enable ab.service\n");
+    for name in ["a", "ab", "c"] {
+        draft = draft.file(&format!("/usr/lib/systemd/system/{name}.service"), "[Install]\nWantedBy=t.target\n");
+    }
+    let package = draft.postinst("for it in a ab c; do deb-systemd-helper enable $it.service; done").deb();
+    let (tree, _) = install(&store, vec![package], vec![]);
+    let is_enabled = |name| tree.exists(&format!("/etc/systemd/system/t.target.wants/{name}.service"));
+    assert_eq!(["a", "ab", "c"].map(is_enabled), [false, true, true]);
+}
+
+#[test]
 fn alternatives_follow_priority_selection_and_removal() {
     let (_directory, store) = Store::temporary();
     let awk = |name: &str, rest: &str| {

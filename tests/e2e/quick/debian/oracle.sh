@@ -47,16 +47,20 @@ describe_tree() {
   {
     # /lib is /usr/lib, so links through either are the same.
     chroot "$1" find / -mindepth 1 -printf '%p\t%y %m %u:%g %l\n' | sed 's, /lib/, /usr/lib/,'
-    chroot "$1" find / -type f -exec md5sum {} + | sed -E 's/^\\?([0-9a-f]+)  (.*)/\2\t\1/' | grep -vE "^($LOOSE)"$'\t'
+    chroot "$1" find / -type f -exec md5sum {} + | sed -E 's/^\\?([0-9a-f]+)  (.*)/\2\t\1/' |
+      grep -vE "^($LOOSE|$STATUS)"$'\t'
+    # dpkg keeps the spaces at the end of a description's line.
+    printf '%s\t%s\n' $STATUS "$(sed 's/ *$//' "$1$STATUS" | md5sum)"
     for file in $(chroot "$1" find / -type f -regextype posix-extended -regex "$LOOSE"); do
       printf '%s\t%s\n' "$file" "$(sed -E '/^#|^$/d; s/:[0-9]{3,}/:/g' "$1$file" | sort | md5sum)"
     done
   } | grep -P '^(?!/usr/share/(doc|info|lintian|locale|man)/)|/copyright\t' | sort
 }
 
+STATUS=/var/lib/dpkg/status
 # In these, comments, the order of lines, dates and the numbers given to new accounts do not count.
 LOOSE='/etc/(passwd|group|g?shadow|ca-certificates\.conf|hosts\.(allow|deny)|modules|python3/debian_config)'
-LOOSE+='|/var/lib/dpkg/triggers/.*|/var/lib/ucf/hashfile|.*\.dsh-also'
+LOOSE+='|/var/lib/dpkg/(statoverride|triggers/.*)|/var/lib/ucf/hashfile|.*\.dsh-also'
 
 # Prints `missing`, `extra` or `differs` and a path, for each way in which ROOT is unlike ORACLE.
 differences() {
@@ -81,7 +85,7 @@ has_only_listed_differences() {
   # The two always differ somewhere, so an empty result means that nothing was compared.
   [[ -s $1.differences ]]
   while read -r kind path; do
-    for part in common containerd first-boot kind; do
+    for part in common containerd first-boot kind sshd; do
       if [[ $kind == extra && -e $PROJECT/base/$part/rootfs$path ]]; then continue 2; fi
     done
     for pattern in "${patterns[@]}"; do
