@@ -20,7 +20,7 @@ pub fn target(scratch: &Scratch) -> Vec<Parser> {
     let versions = ["v1.36.0-rc.1+abc", "1.35", "stable-1.35", "ci/latest", "release/latest-1", "ci/v1.2.3"];
     let values =
         ["--v=4", "/a/../b", "a.test/b:{arch}", "0o644", "2026-01-31T00:00:00+01:00", "https://a.test/{version}"];
-    let challenges = [r#"Bearer realm="https://a.test/t",service=a, scope="b:pull""#, r#"Other a, Basic realm="\"""#];
+    let challenges = [r#"Bearer realm="https://a.test/t",service=a, scope="b:pull""#, r#"Other, Basic realm="\"""#];
     let constants = "const (\n\tDefaultEtcdVersion = \"3.6.6-0\"\n\tCoreDNSVersion = \"v1.13.1\"\n)\n\
         const PauseVersion = \"3.10\"\n";
     let directory = scratch.path("");

@@ -17,9 +17,9 @@ const SCHEMA_URL: &str = "file:///recipe.json";
 
 static COMPILED: LazyLock<Result<(Schemas, boon::SchemaIndex), String>> = LazyLock::new(|| {
     let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
-    let index =
-        compiler.add_resource(SCHEMA_URL, SCHEMA.clone()).and_then(|()| compiler.compile(SCHEMA_URL, &mut schemas));
-    index.map(|index| (schemas, index)).map_err(|error| format!("{error:#}"))
+    compiler.add_resource(SCHEMA_URL, SCHEMA.clone()).map_err(|error| format!("{error:#}"))?;
+    let index = compiler.compile(SCHEMA_URL, &mut schemas).map_err(|error| format!("{error:#}"))?;
+    Ok((schemas, index))
 });
 
 /// Notes the mistakes in `document`.
