@@ -28,6 +28,8 @@ online() {
   require "it publishes eight images under sixteen tags" equal "8 16" \
     "$(publish_fleet 2>/dev/null | tee references | cut -d @ -f 2 | sort -u | wc -l) $(wc -l <references)"
   check "publishing again changes nothing" equal "$(<references)" "$(publish_fleet 2>/dev/null)"
+  # For docs/performance.md; no check depends on it.
+  for _ in 1 2 3 4 5; do TIMEFORMAT='unchanged, it publishes in %R s' && time publish_fleet &>/dev/null; done
   check "a share has the same digest" prints "^$(grep -m 1 ':v1.36-debug@' references | cut -d @ -f 2)\$" \
     nodesmith --locked build fleet --only release=v1.36,flavour=debug
   check "its lock is under a quarter of eight locks" lock_is_small
