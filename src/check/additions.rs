@@ -4,18 +4,18 @@ use anyhow::Result;
 
 use super::Finding;
 use super::node::Node;
-use crate::plan::description::Content;
+use crate::plan::description::{Content, User};
 use crate::support::lossless;
 use crate::support::places::CONTAINERD_CONFIG;
 use crate::system;
 
 const ENTRYPOINT: &str = "/usr/local/bin/entrypoint";
-/// Of a file that may be one private key, or one with its certificates.
-const KEY_SIZES: std::ops::Range<u64> = 64..32 << 10;
+/// Of a file that may be a few logins, or one private key with its certificates.
+const SECRET_SIZES: std::ops::Range<u64> = 16..32 << 10;
 const SECRET_KEYS: [&str; 4] = ["auth", "authorization", "identitytoken", "password"];
 
 pub fn check(node: &Node) -> Result<Vec<Finding>> {
-    Ok([logins(node)?, private_keys(node)?, modules(node)?, Vec::from_iter(entry_point(node)?)].concat())
+    Ok([logins(node)?, secret_files(node)?, shells(node), modules(node)?, Vec::from_iter(entry_point(node)?)].concat())
 }
 
 fn logins(node: &Node) -> Result<Vec<Finding>> {
@@ -41,7 +41,7 @@ fn has_secret(table: &toml::Table) -> bool {
     })
 }
 
-fn private_keys(node: &Node) -> Result<Vec<Finding>> {
+fn secret_files(node: &Node) -> Result<Vec<Finding>> {
     let Some(description) = &node.facts.description else { return Ok(Vec::new()) };
     let mut paths = Vec::from_iter(description.edits.iter().map(|edit| edit.path.as_str()));
     for file in description.files.iter().filter(|file| matches!(file.content, Content::Text(_) | Content::Source(_))) {
@@ -49,17 +49,33 @@ fn private_keys(node: &Node) -> Result<Vec<Finding>> {
     }
     let mut findings = Vec::new();
     for path in paths {
-        let Some(file) = node.tree.file(path).filter(|file| KEY_SIZES.contains(&file.blob.size)) else { continue };
+        let Some(file) = node.tree.file(path).filter(|file| SECRET_SIZES.contains(&file.blob.size)) else { continue };
+        let text = lossless::decode(&node.tree.store().read(&file.blob)?);
         let is_header = |line: &str| line.starts_with("-----BEGIN ") && line.contains(" PRIVATE KEY");
-        if lossless::decode(&node.tree.store().read(&file.blob)?).lines().map(str::trim).any(is_header) {
-            findings.push(Finding::new(
-                "baked-secret",
-                path,
-                "it holds a private key, which anyone who can pull the image can read",
-            ));
-        }
+        let secret = match text.lines().map(str::trim).any(is_header) {
+            true => "a private key",
+            false if has_docker_login(&text) => "a login",
+            false => continue,
+        };
+        let cause = format!("it holds {secret}, which anyone who can pull the image can read");
+        findings.push(Finding::new("baked-secret", path, cause));
     }
     Ok(findings)
+}
+
+fn has_docker_login(text: &str) -> bool {
+    let config = serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let mut logins = config["auths"].as_object().into_iter().flatten();
+    logins.any(|(_, login)| SECRET_KEYS.iter().any(|key| login[key].as_str().is_some_and(|value| !value.is_empty())))
+}
+
+fn shells(node: &Node) -> Vec<Finding> {
+    let lacking = |user: &User| {
+        let shell = user.shell.as_deref().filter(|shell| node.tree.file(shell).is_none())?;
+        let cause = format!("the image lacks this shell, so {} cannot log in", user.name);
+        Some(Finding::new("missing-program", shell, cause).with_fix("add its package").warning_if(true))
+    };
+    node.facts.description.iter().flat_map(|description| &description.users).filter_map(lacking).collect()
 }
 
 fn modules(node: &Node) -> Result<Vec<Finding>> {

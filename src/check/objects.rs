@@ -68,11 +68,16 @@ fn of_objects(node: &Node, file: &str, text: &str) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for object in manifest::objects(text).unwrap_or_default() {
         let name = object["metadata"]["name"].as_str();
-        if name.is_none() && object["metadata"]["generateName"].is_string() && file.starts_with(MANIFESTS) {
-            let cause = "an object has only a generateName, which `kubectl apply` refuses";
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let is_kustomize = object["apiVersion"].as_str().is_some_and(|api| api.starts_with("kustomize.config.k8s.io/"));
+        if file.starts_with(MANIFESTS) && is_kustomize {
+            let finding = Finding::new("bad-manifest", file, "it is an input of kustomize, and not an object");
+            findings.push(finding.with_fix("render its directory with `kubectl kustomize`, and name the result"));
+        } else if file.starts_with(MANIFESTS) && name.is_none() && !kind.ends_with("List") {
+            let cause = format!("a {kind} has no metadata.name, which `kubectl apply` needs even with a generateName");
             findings.push(Finding::new("bad-manifest", file, cause).with_fix("give it a name"));
         }
-        let Some(handler) = object["handler"].as_str().filter(|_| object["kind"] == "RuntimeClass") else { continue };
+        let Some(handler) = object["handler"].as_str().filter(|_| kind == "RuntimeClass") else { continue };
         // A cluster's patch or a DaemonSet may still add it.
         if containerd::settings(node)?.is_some_and(|settings| !settings.has_handler(handler)) {
             let cause = format!(

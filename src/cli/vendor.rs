@@ -10,7 +10,7 @@ use super::{Context, Outcome};
 use crate::build::{self, Target};
 use crate::store::vendor::Vendor;
 use crate::support::progress::Progress;
-use crate::support::text;
+use crate::support::{files, text};
 
 /// Copy every input of some recipes to a directory, for building without a network
 #[derive(clap::Args)]
@@ -29,14 +29,17 @@ pub struct Args {
 
 pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
     let targets = args.selection.targets(context, &args.recipes)?;
-    let vendor = Vendor::open_or_create(&args.out)?;
+    // A wrong directory is refused at once, but a new one is made only for recipes that build.
+    if !files::is_vacant(&args.out)? {
+        Vendor::open(&args.out)?;
+    }
     for members in targets.chunk_by(Target::shares_lock_with) {
         // The inputs are found by building, and recording what the fetcher is asked for.
         build::prepare_and_assemble(&context.resolver(), members)?;
         build::save_lock(&context.resolver(), members)?;
     }
     let inputs = context.fetcher.obtained();
-    vendor.add(&context.fetcher.store, &inputs)?;
+    Vendor::open_or_create(&args.out)?.add(&context.fetcher.store, &inputs)?;
     let size: u64 = inputs.values().map(|blob| blob.size).sum();
     let directory = args.out.to_string_lossy();
     context.terminal.note(&format!(

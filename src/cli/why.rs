@@ -15,7 +15,7 @@ use crate::recipe::DEFAULT_FILE;
 use crate::release::makers::{Maker, Makers};
 use crate::support::error::fail;
 use crate::support::text;
-use crate::tree::{Entry, path};
+use crate::tree::{Entry, Kind, path};
 
 /// How many makers a directory's table shows. `--json` has them all.
 const MOST_ROWS: usize = 25;
@@ -195,8 +195,11 @@ impl Subject {
         let edits = Vec::from_iter(
             edits.filter(|edit| tree.resolve(&edit.path).as_ref() == Some(&path)).map(|edit| &edit.line),
         );
-        let mut lines =
-            vec![format!("{path}, {}, in the layer {layer}", text::size(size)), format!("  from {}", describe(maker))];
+        let what = match tree.entry(&path).map(|entry| &entry.kind) {
+            Some(Kind::Symlink(target)) => format!("a link to {target}"),
+            _ => text::size(size),
+        };
+        let mut lines = vec![format!("{path}, {what}, in the layer {layer}"), format!("  from {}", describe(maker))];
         lines.extend(
             edits
                 .iter()

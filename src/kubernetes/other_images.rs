@@ -18,7 +18,12 @@ pub fn find(text: &str) -> Vec<Reference> {
             Value::Array(items) => pending.extend(items.iter().map(|item| (key, item))),
             Value::Object(table) => {
                 let variable = value["name"].as_str().unwrap_or_default();
-                pending.extend(table.iter().map(|(key, value)| (if key == "value" { variable } else { key }, value)));
+                pending.extend(table.iter().map(|(inner, value)| match inner.as_str() {
+                    "value" => (variable, value),
+                    // An image volume.
+                    "reference" => (key, value),
+                    inner => (inner, value),
+                }));
             }
             Value::String(text) => {
                 let (key, name) = text.strip_prefix("--").and_then(|flag| flag.split_once('=')).unwrap_or((key, text));

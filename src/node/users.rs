@@ -27,7 +27,7 @@ pub fn add(tree: &mut Tree, users: &[User]) -> Result<()> {
     accounts.write(tree)
 }
 
-fn create(tree: &mut Tree, accounts: &mut Accounts, User { name, uid, home, shell, .. }: &User) -> Result<()> {
+fn create(tree: &mut Tree, accounts: &mut Accounts, User { name, uid, groups, home, shell, .. }: &User) -> Result<()> {
     if let Some(existing) = accounts.uid(name) {
         if let Some(uid) = uid.filter(|uid| *uid != existing) {
             fail!(
@@ -40,7 +40,11 @@ fn create(tree: &mut Tree, accounts: &mut Accounts, User { name, uid, home, shel
     }
     let uid = uid.map_or_else(|| accounts.free_id(Counting::People), Ok)?;
     let gid = match accounts.gid(name) {
-        Some(gid) => gid,
+        Some(gid) if groups.contains(name) => gid,
+        Some(_) => fail!(
+            "the image has a group {name} already, whose rights the user {name} would get",
+            hint = "choose another name, or list that group in `groups`"
+        ),
         None => {
             let gid = if accounts.group_name(uid).is_none() { uid } else { accounts.free_id(Counting::People)? };
             accounts.add_group(name, gid).map(|()| gid)?

@@ -53,7 +53,7 @@ macro_rules! formats {
 formats! {
     Account, AccountPath, Arch, AxisValue, Checksum, Flag, HostPath, Image, ImagePath, ImageTemplate, Label, Location,
     Member, Mode, Name, NetworkManifest, ObjectName, Owner, Package, PackageVersion, PlatformName, Port, PreloadName,
-    RegistryHost, Release, RuleId, SshKey, StorageManifest, Suite, SysctlName, Tag, TagTemplate, Time, Unit, Url, Value,
+    RegistryHost, Release, RuleId, Setting, SshKey, StorageManifest, Suite, SysctlName, Tag, TagTemplate, Time, Unit, Url, Value,
     Variable, VariableName, Version, Word,
 }
 
@@ -122,15 +122,17 @@ pub struct ValueContext<'a> {
 
 impl Format {
     fn takes_numbers(self) -> bool {
-        matches!(self, Self::AxisValue | Self::Owner | Self::Port | Self::Value)
+        matches!(self, Self::AxisValue | Self::Owner | Self::Port | Self::Setting | Self::Value)
     }
 
     pub fn normalize(self, written: &str, context: ValueContext) -> Result<String> {
         let has_variables = !matches!(self, Self::AxisValue | Self::Flag | Self::Value | Self::Variable);
         let variables = context.variables.filter(|_| has_variables);
         let written = &variables.map_or_else(|| Ok(written.to_owned()), |known| variables::expand(written, known))?;
-        if self == Self::Label {
-            return Ok(written.clone());
+        match self {
+            Self::Label => return Ok(written.clone()),
+            Self::Setting => return Self::Value.normalize(written, context),
+            _ => {}
         }
         let text = if self == Self::Value { written } else { written.trim() };
         if text.contains(|letter: char| letter.is_control() || lossless::is_reserved(letter)) {
@@ -141,7 +143,7 @@ impl Format {
         }
         let host_path = || context.directory.join(text).to_string_lossy().into_owned();
         Ok(match self {
-            Self::Label | Self::Name | Self::Value => text.to_owned(),
+            Self::Label | Self::Name | Self::Setting | Self::Value => text.to_owned(),
             Self::Account => account(text)?,
             Self::AccountPath if text.contains(':') => {
                 fail!("/etc/passwd cannot hold `{text}`", hint = "remove the colon")
@@ -257,7 +259,7 @@ fn port(text: &str) -> Result<String> {
         (number, protocol @ ("tcp" | "udp" | "sctp")) if let Ok(number @ 1..) = number.parse::<u16>() => {
             Ok(format!("{number}/{protocol}"))
         }
-        _ => fail!("`{text}` is not a port", hint = "write a number up to 65535, as in 22 or \"53/udp\""),
+        _ => fail!("`{text}` is not a port", hint = "write one number up to 65535, as in 22 or \"53/udp\""),
     }
 }
 
@@ -293,7 +295,7 @@ fn url(text: &str) -> Result<String> {
     if !url.username().is_empty() || url.password().is_some() {
         fail!(
             "this URL holds credentials, which would end up in the lock and the image",
-            hint = "give them in a --mirror instead"
+            hint = "give nodesmith's in a --mirror instead, and mount a node's at /etc/nodesmith/registry-logins.json"
         );
     }
     Ok(text.replace(' ', "%20"))

@@ -42,6 +42,7 @@ pub fn extend(mut parent: Table, mut child: Table, siblings: &Table) -> Table {
         }
     }
     extend_search_paths(&parent, &mut child);
+    complete_users(&parent, &mut child);
     number_files(&parent, &mut child);
     // An entry replaces its parent's of the same name. Two siblings may each add to one directory.
     let files_of_siblings = Vec::from_iter(siblings.get("files").and_then(Value::as_array).into_iter().flatten());
@@ -76,6 +77,21 @@ fn extend_search_paths(parent: &Table, child: &mut Table) {
         let inherited = parent.get("image").and_then(|image| image.get("env")?.get(name)?.as_str());
         if let Some((written, inherited)) = value.as_str().zip(inherited) {
             *value = search_path::expand(name, written, inherited).into();
+        }
+    }
+}
+
+/// A user whom the parent has too keeps what the child leaves out, and all groups and keys.
+fn complete_users(parent: &Table, child: &mut Table) {
+    let inherited = parent.get("users").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_table);
+    let own = child.get_mut("users").and_then(Value::as_array_mut).into_iter().flatten();
+    for user in own.filter_map(Value::as_table_mut) {
+        let earlier = inherited.clone().find(|earlier| earlier.get("name") == user.get("name"));
+        for (key, old) in earlier.into_iter().flatten() {
+            if let (Value::Array(new), Value::Array(old)) = (user.entry(key).or_insert_with(|| old.clone()), old) {
+                new.retain(|entry| !old.contains(entry));
+                new.splice(..0, old.iter().cloned());
+            }
         }
     }
 }

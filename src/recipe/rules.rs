@@ -122,6 +122,16 @@ pub fn of_whole(recipe: &Recipe) -> Vec<(&'static str, Error)> {
             mistakes.push(("kubernetes.images", mistake));
         }
     }
+    for (name, _) in recipe.containerd.runtimes.iter().filter(|(_, runtime)| runtime.class.is_some()) {
+        let is_plain = name.chars().all(|letter| matches!(letter, 'a'..='z' | '0'..='9' | '-'));
+        if !is_plain || name.len() > 63 || name.trim_matches('-') != name {
+            let mistake = failure!(
+                "a RuntimeClass cannot have the handler `{name}`",
+                hint = "name it with lower-case letters and digits, and `-` between them"
+            );
+            mistakes.push(("containerd.runtimes", mistake));
+        }
+    }
     if (recipe.image.compression, recipe.image.media_types) == (Compression::Zstd, MediaTypes::Docker) {
         mistakes.push((
             "image.compression",

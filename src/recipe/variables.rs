@@ -51,12 +51,13 @@ fn is_name(name: &str) -> bool {
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
 }
 
-/// Other braces stay, such as those of JSON in a label. A value is not expanded again.
+/// Other braces stay, such as those of JSON in a label and the shell's `${NAME}`. A value is not expanded again.
 pub fn expand(template: &str, variables: &Variables) -> Result<String> {
     let mut parts = template.split('{');
     let mut expanded = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        match part.split_once('}').filter(|(name, _)| is_name(name) && !PLACEHOLDERS.contains(name)) {
+        let is_ours = |name: &str| is_name(name) && !PLACEHOLDERS.contains(&name) && !expanded.ends_with('$');
+        match part.split_once('}').filter(|(name, _)| is_ours(name)) {
             None => expanded.extend(["{", part]),
             Some((name, rest)) if let Some(value) = variables.get(name) => expanded.extend([value, rest]),
             Some((name, _)) => {

@@ -84,6 +84,8 @@ fn an_entry_that_does_not_fit_the_image_is_refused_with_its_line() {
         ("users = [{ name = 'a:0:0' }]", "not the name of an account"),
         ("users = [{ name = 'a', home = '/a:b' }]", "remove the colon"),
         ("users = [{ name = 'a', ssh-keys = ['id'] }]", "id is a private key"),
+        ("users = [{ name = 'shadow' }]", "a group shadow already"),
+        ("containerd.runtimes.a_b = { binary = '/bin/sh', runtime-class = 'a' }", "cannot have the handler `a_b`"),
         ("image.ports = [70000]", "not a port"),
     ] {
         assert_refused(&project, recipe, &[cause]);
@@ -264,4 +266,21 @@ fn a_program_that_a_file_replaces_is_gone_and_the_file_is_described() {
     assert_eq!(runc["checksum"], crate::support::digest(&program));
     assert!(!project.run("inspect oci:out --sbom").ok().stdout.contains("1.3.6"));
     project.run("verify oci:out --rebuild").ok();
+}
+
+#[test]
+fn a_child_adds_to_an_inherited_user() {
+    let project = Project::base("users = [{ name = 'ops', uid = 1500, ssh-keys = ['ssh-ed25519 AAAA one'] }]");
+    let again = "{ name = 'ops', groups = ['shadow'], ssh-keys = ['ssh-ed25519 AAAA two'] }";
+    project.write("child.toml", format!("extends = 'nodesmith.toml'\nusers = [{again}]"));
+    let read = |path| project.run(&format!("cat child.toml {path}")).ok().stdout.clone();
+    assert_eq!(read("/home/ops/.ssh/authorized_keys"), "ssh-ed25519 AAAA one\nssh-ed25519 AAAA two\n");
+    assert_contains(&read("/etc/group"), &["shadow:x:42:ops\n", "ops:x:1500:"]);
+}
+
+#[test]
+fn a_recipe_that_does_not_build_leaves_no_vendor_directory() {
+    let project = Project::base("edits = [{ path = '/absent', append = 'a' }]");
+    project.run("vendor --out vendor").fails(2, &["cannot edit /absent"]);
+    assert!(!project.path("vendor").exists());
 }

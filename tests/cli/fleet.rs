@@ -196,3 +196,14 @@ fn a_lock_of_format_2_still_opens() {
     project.write("nodesmith.lock", std::fs::read(sample).unwrap());
     project.run("lock --check --offline").ok();
 }
+
+#[test]
+fn variables_reach_commands_settings_and_the_names_of_labels() {
+    let project = Project::base(
+        "vars = { n = 4096, team = 'ops' }\nsysctl.'net.core.somaxconn' = '{n}'\n\
+        image = { cmd = ['/opt/{team}', '${team}'], labels.'{team}.id' = '1' }",
+    );
+    let recipe = &project.run("--json show").ok().json()["recipes"][0]["recipe"];
+    assert_eq!(recipe["sysctl"]["net.core.somaxconn"], "4096");
+    assert_eq!(recipe["image"], serde_json::json!({ "cmd": ["/opt/ops", "${team}"], "labels": { "ops.id": "1" } }));
+}

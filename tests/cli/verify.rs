@@ -269,6 +269,16 @@ cases! {
     };
     a_version_file_of_another_patch: warning "version-mismatch", "it says 1.35.3", |p| file(p, "/kind/version", "v1.35.3");
     a_password_for_containerd: warning "baked-secret", "config.toml", |_| format!("{CRI}.registry.configs.'a.test'.auth.password = 'p'");
+    a_file_of_logins: warning "baked-secret", "a login", |p| file(p, "/etc/logins", r#"{"auths":{"a.test":{"auth":"YTpi"}}}"#);
+    an_absent_shell: warning "missing-program", "ops cannot log in", |_| "users = [{ name = 'ops', shell = '/bin/zsh' }]".into();
+    an_object_without_a_name: error "bad-manifest", "a Job has no metadata.name",
+        |_| "manifests = [{ content = '{apiVersion: batch/v1, kind: Job, metadata: {generateName: a}}' }]".into();
+    a_kustomization: error "bad-manifest", "an input of kustomize",
+        |_| "manifests = [{ content = '{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}' }]".into();
+    an_image_volume: warning "unlisted-image", "images.test/data:1", |_| {
+        "manifests = [{ content = '{apiVersion: v1, kind: Pod, metadata: {name: a}, \
+            spec: {volumes: [{image: {reference: \"images.test/data:1\"}}]}}' }]".into()
+    };
     a_private_key: warning "baked-secret", "/etc/key", |p| {
         file(p, "/etc/key", format!("-----BEGIN EC PRIVATE KEY-----\n{}\n", "A".repeat(64)))
     };
@@ -282,7 +292,7 @@ cases! {
         format!("manifests = [{{ content = {:?} }}]", crate::manifests::pod("images.test/app"))
     };
     an_image_in_a_custom_resource: warning "unlisted-image", "images.test/db:9", |_| {
-        "manifests = [{ content = '{apiVersion: a/v1, kind: Db, spec: {imageName: \"images.test/db:9\"}}' }]".into()
+        "manifests = [{ content = '{apiVersion: a/v1, kind: Db, metadata: {name: a}, spec: {imageName: \"images.test/db:9\"}}' }]".into()
     };
     a_package_left_to_first_boot: warning "unmodelled-package", "acme-agent", |p| {
         let package = Package::new("acme-agent", "1.0").programs("usr/bin/acme-agent");

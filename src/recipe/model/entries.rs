@@ -174,7 +174,9 @@ pub struct Preload {
     pub packages: Vec<String>,
     #[schemars(extend("x-rule" = "distinct-paths"))]
     pub files: Vec<File>,
+    #[schemars(with = "Vec<text::Label>")]
     pub entrypoint: Vec<String>,
+    #[schemars(with = "Vec<text::Label>")]
     pub cmd: Vec<String>,
     #[schemars(with = "Map<text::VariableName, text::Value>")]
     pub env: BTreeMap<String, String>,

@@ -66,7 +66,7 @@ pub struct Recipe {
     pub check: Check,
     pub systemd: Systemd,
     /// Kernel settings, by quoted name.
-    #[schemars(with = "Map<text::SysctlName, text::Value>")]
+    #[schemars(with = "Map<text::SysctlName, text::Setting>")]
     pub sysctl: BTreeMap<String, String>,
 }
 
@@ -80,13 +80,13 @@ pub struct Image {
     /// Tags that follow the newest image.
     #[schemars(with = "Vec<text::TagTemplate>")]
     pub moving_tags: Vec<String>,
-    #[schemars(with = "BTreeMap<String, text::Label>")]
+    #[schemars(with = "Map<text::Label, text::Label>")]
     pub labels: BTreeMap<String, String>,
     /// The container's entry point, in place of the base's and of its command. "..." stands for the base's.
-    #[schemars(with = "Vec<String>")]
+    #[schemars(with = "Vec<text::Label>")]
     pub entrypoint: Option<Vec<String>>,
     /// The entry point's arguments.
-    #[schemars(with = "Vec<String>")]
+    #[schemars(with = "Vec<text::Label>")]
     pub cmd: Option<Vec<String>>,
     /// Ports to declare, such as 22 or "53/udp".
     #[schemars(with = "Vec<text::Port>")]
