@@ -57,8 +57,11 @@ impl<'a> LayerBuilder<'a> {
     pub fn warn_of_unmatched(&self, progress: &dyn Progress) {
         for path in &self.unmatched {
             let beside = self.tree.children(path::parent(path)).map(|(path, _)| path);
-            let advice = text::did_you_mean(path, beside, "check the path");
-            progress.warn(&format!("`remove.paths` has {path}, which is not in the image; {advice}"));
+            let cause = match self.tree.entry(path) {
+                Some(_) => "which the recipe itself adds later; delete that entry instead".to_owned(),
+                None => format!("which is not in the image; {}", text::did_you_mean(path, beside, "check the path")),
+            };
+            progress.warn(&format!("`remove.paths` has {path}, {cause}"));
         }
     }
 }

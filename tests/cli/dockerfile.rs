@@ -284,3 +284,9 @@ fn a_recipe_that_does_not_build_leaves_no_vendor_directory() {
     project.run("vendor --out vendor").fails(2, &["cannot edit /absent"]);
     assert!(!project.path("vendor").exists());
 }
+
+#[test]
+fn removing_a_file_that_the_recipe_adds_says_so() {
+    let project = Project::base("files = [{ path = '/etc/a', content = '' }]\nremove.paths = ['/etc/a']");
+    project.run("build").ok().says(&["has /etc/a, which the recipe itself adds later"]);
+}
