@@ -76,8 +76,8 @@ TOML
 
 start_mirror() {
   make_certificate mirror -CA acme.pem -CAkey acme.key -addext "subjectAltName=DNS:$MIRROR,IP:127.0.0.1" -addext basicConstraints=CA:FALSE
-  htpasswd -Bbn ci 'pa"ss' >htpasswd
-  REGISTRY_AUTH=htpasswd REGISTRY_AUTH_HTPASSWD_REALM=acme REGISTRY_AUTH_HTPASSWD_PATH=$WORK/htpasswd \
+  htpasswd -Bbn ci 'pa"ss' >passwords
+  REGISTRY_AUTH=htpasswd REGISTRY_AUTH_HTPASSWD_REALM=acme REGISTRY_AUTH_HTPASSWD_PATH=$WORK/passwords \
     serve_registry :443 "$WORK/mirror" mirror.pem mirror.key
   sleeper private:1 >image.tar
   export SSL_CERT_FILE=$WORK/acme.pem
@@ -132,6 +132,7 @@ offline() {
   check "one of the three nodes applied them, once" applied_once
   check "a chart's image runs without a pull" pod_runs web kind-worker nginx:1.29
 
+  # shellcheck disable=SC2016 # the node's shell expands these
   check "ops logs in over ssh, and owns its directory" within 60 prints '^1500 ops$' over_ssh 'echo $(id -u) $(stat -c %U /srv/data)'
   check "ops may use sudo" prints '^0$' over_ssh sudo id -u
   check "the edit is there" prints $'^PASS_MAX_DAYS\t90$' over_ssh cat /etc/login.defs

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # examples/fleet against the twin: eight images of two architectures from one lock.
 
-publish_fleet() { nodesmith --quiet --locked publish fleet --to "$FLEET_REGISTRY/fleet" "$@"; }
+publish_fleet() { nodesmith --quiet --locked publish fleet --to "$FLEET_REGISTRY/fleet"; }
 
 lock_is_small() {
   local member separate=0
