@@ -285,7 +285,8 @@ cases! {
     modules_to_load: warning "ignored-modules", "ipvs.conf", |p| file(p, "/etc/modules-load.d/ipvs.conf", "ip_vs\n");
     another_entry_point: warning "skipped-boot-steps", "Entrypoint", |_| "image.entrypoint = ['/sbin/init']".into();
     a_class_without_a_handler: warning "missing-runtime", "`runsc`", |_| {
-        "manifests = [{ content = '{apiVersion: node.k8s.io/v1, kind: RuntimeClass, handler: runsc}' }]".into()
+        "manifests = [{ content = '{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: a}, handler: runsc}' }]"
+            .into()
     };
     a_preload_that_is_pulled_anyway: warning "pulled-preload", "images.test/app", |p| {
         pod_image::publish_program(&p.server, "images.test/app:latest", "/app");

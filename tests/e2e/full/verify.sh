@@ -92,8 +92,8 @@ file_rules() {
   rule warning baked-secret "$CRI.registry.configs.'example.test'.auth.password = 'secret'"
   rule warning ignored-modules "$(text /etc/modules-load.d/ipvs.conf ip_vs)"
   rule warning skipped-boot-steps "image.entrypoint = ['/sbin/init']"
-  rule warning unlisted-image "manifests = [{ content = '{apiVersion: a/v1, kind: Db, spec: {image: \"example.test/db:1\"}}' }]"
-  rule warning pulled-preload "manifests = [{ content = '''{apiVersion: v1, kind: Pod,
+  rule warning unlisted-image "manifests = [{ content = '{apiVersion: a/v1, kind: Db, metadata: {name: a}, spec: {image: \"example.test/db:1\"}}' }]"
+  rule warning pulled-preload "manifests = [{ content = '''{apiVersion: v1, kind: Pod, metadata: {name: a},
     spec: {containers: [{image: 'registry.k8s.io/pause:3.10', imagePullPolicy: Always}]}}''' }]"
   rule error known-bad-version "containerd.source = { path = 'old-containerd' }"
 }
