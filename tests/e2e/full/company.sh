@@ -9,7 +9,7 @@ make_certificate() {
     -keyout "$1.key" -out "$1.pem" "${@:2}" 2>/dev/null
 }
 
-sleeper() { save_image "$1" "$HOST_ARCH" /bin/busybox /bin/sleep /bin/sleep 3600; }
+sleeper() { save_image "$1" "$HOST_ARCH" /bin/busybox /bin/sleep 3600; }
 
 # A resource that comes before its definition, which is in the next manifest.
 write_more_manifests() {
@@ -97,6 +97,9 @@ start_pod() { kubectl run "$1" --image "$3" --overrides "{\"spec\": {\"nodeName\
 pod_runs() {
   start_pod "$@"
   kubectl wait --for condition=Ready --timeout 90s "pod/$1" || { kubectl describe pod "$1" && false; }
+  # A container that fails at once is Ready for a moment too.
+  sleep 3
+  equal "true 0" "$(kubectl get pod "$1" --output 'jsonpath={.status.containerStatuses[0].ready} {.status.containerStatuses[0].restartCount}')"
 }
 
 on_every_node() { for node in "${NODES[@]}"; do docker exec "$node" "$@"; done; }
