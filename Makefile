@@ -33,4 +33,5 @@ e2e-upstream: release
 
 bench: release
 	tests/bench/run
+	tests/bench/commits
 	tests/bench/clusters

@@ -65,8 +65,6 @@ prepare_inputs() {
   variant gzip-fastest 'image.compression-level = "fastest"'
   variant zstd-fastest 'image = { compression = "zstd", compression-level = "fastest" }'
   variant smallest 'image = { compression = "zstd", compression-level = "smallest" }'
-  altered_copy "$(original_program kubelet)" kubelet
-  variant kubelet 'files = [{ path = "/usr/bin/kubelet", source.path = "kubelet", mode = "0755" }]'
   variant two 'platforms = ["amd64", "arm64"]'
   variant tenfold "$(tenfold_preloads)"
   nodesmith --quiet vendor ./*.toml --out vendor

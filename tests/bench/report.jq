@@ -36,7 +36,6 @@ def changed($manifest):
   "|---|---|---|---|",
   ({gzip: $gzip, zstd: $zstd, "fastest gzip": $gzip_fastest, "fastest zstd": $zstd_fastest, "smallest zstd": $smallest} | to_entries[]
     | "| Compressed size, \(.key) | \(.value | size | megabytes) | the peer: \($peer | size | megabytes) | \((.value | size) / ($peer | size) | rounded) |"),
-  "| A rebuilt kubelet in Docker, `up` | \($case.up.seconds | rounded) s | `build --load`: \($case.load.seconds | rounded) s | \($case.up.seconds / $case.load.seconds | rounded) |",
   "| `kind create cluster`, smallest zstd | \($case["smallest-cluster"].seconds | rounded) s | the peer: \($case["peer-cluster"].seconds | rounded) s | \($case["smallest-cluster"].seconds / $case["peer-cluster"].seconds | rounded) |",
   "| `kind create cluster` | \($case.cluster.seconds | rounded) s | the peer: \($case["peer-cluster"].seconds | rounded) s | \($case.cluster.seconds / $case["peer-cluster"].seconds | rounded) |",
   "| Two architectures | \($case.two.seconds | rounded) s | one: \($case.gzip.seconds | rounded) s | \($case.two.seconds / $case.gzip.seconds | rounded) |",
