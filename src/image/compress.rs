@@ -19,6 +19,9 @@ const LONG_WINDOW_BITS: u32 = 27;
 /// No name, no time, unknown operating system.
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const DEFLATE_WINDOW: usize = 32 << 10;
+/// glibc keeps a smaller buffer, once freed, for the thread that made it, so every thread would hold blocks of its own.
+/// One of this capacity goes back to the system, and its unwritten pages cost nothing.
+const BUFFER_CAPACITY: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -133,7 +136,7 @@ impl<W: Write> Compressor<W> {
         rayon::spawn(move || {
             let compressed = match compression {
                 Compression::Gzip => deflate(&block, &window, level, flush),
-                Compression::Zstd => zstd::bulk::compress(&block, level),
+                Compression::Zstd => zstd_frame(&block, level),
             };
             // The receiver is gone only if the stream has already failed.
             let _ = sender.send(compressed);
@@ -160,7 +163,7 @@ impl<W: Write> Write for Compressor<W> {
         }
         let room = block_size - self.block.len();
         let taken = &bytes[..bytes.len().min(room)];
-        self.block.reserve_exact(room);
+        self.block.reserve_exact(BUFFER_CAPACITY - self.block.len());
         self.block.extend_from_slice(taken);
         Ok(taken.len())
     }
@@ -171,13 +174,20 @@ impl<W: Write> Write for Compressor<W> {
     }
 }
 
+fn zstd_frame(block: &[u8], level: i32) -> io::Result<Vec<u8>> {
+    let mut out = Vec::with_capacity(BUFFER_CAPACITY);
+    zstd::bulk::Compressor::new(level)?.compress_to_buffer(block, &mut out)?;
+    Ok(out)
+}
+
 fn deflate(block: &[u8], window: &[u8], level: i32, flush: DeflateFlush) -> io::Result<Vec<u8>> {
     let failed = |error: zlib_rs::DeflateError| io::Error::other(format!("cannot deflate: {}", error.as_str()));
     let mut deflate = Deflate::new(if looks_compressed(block) { 0 } else { level }, false, 15);
     if !window.is_empty() {
         deflate.set_dictionary(window).map_err(failed)?;
     }
-    let mut out = vec![0; block.len() + block.len() / 8 + 1024];
+    let mut out = Vec::with_capacity(BUFFER_CAPACITY);
+    out.resize(block.len() + block.len() / 8 + 1024, 0);
     deflate.compress(block, &mut out, flush).map_err(failed)?;
     if deflate.total_in() != block.len() as u64 || deflate.total_out() == out.len() as u64 {
         return Err(io::Error::other("cannot deflate: a block outgrew its buffer"));

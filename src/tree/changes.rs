@@ -1,6 +1,6 @@
 //! The difference between two trees, in the form that an image layer stores it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -15,29 +15,45 @@ const OPAQUE: &str = ".wh..wh..opq";
 impl Tree {
     /// What turns `lower` into this tree, sorted by path. Every parent is listed, since some runtimes demand it.
     pub fn changes_since(&self, lower: &Tree) -> Result<Listing> {
-        let mut changes: BTreeMap<String, Entry> = (self.entries.iter())
-            .filter(|(path, entry)| lower.entries.get(*path) != Some(entry))
-            .map(|(path, entry)| (path.to_string(), Entry::clone(entry)))
-            .collect();
+        let (mut changes, removed) = self.compare_with(lower);
         if let Some(path) = changes.keys().find(|path| path::name(path).starts_with(WHITEOUT)) {
             fail!(
                 "cannot store {path}: in an image, a name that starts with `{WHITEOUT}` deletes a file",
                 hint = "rename it"
             );
         }
-        for gone in lower.entries.keys().filter(|path| !self.entries.contains_key(*path)) {
+        for gone in removed {
             let parent = path::parent(gone);
             if parent == "/" || self.entries.get(parent).is_some_and(|entry| entry.is_directory()) {
                 let whiteout = path::join(parent, &format!("{WHITEOUT}{}", path::name(gone)));
                 changes.insert(whiteout, Entry::file(File::data(self.store.put(b"")?), 0));
             }
         }
-        let parents: BTreeMap<String, Entry> = (changes.keys().flat_map(|path| path::ancestors(path)))
+        let directories: BTreeSet<&str> = changes.keys().map(|path| path::parent(path)).collect();
+        let parents: Listing = (directories.into_iter())
+            .flat_map(|directory| path::ancestors(directory).chain([directory]))
             .filter(|parent| !changes.contains_key(*parent))
             .filter_map(|parent| Some((parent.to_owned(), Entry::clone(self.entries.get(parent)?))))
             .collect();
         changes.extend(parents);
         Ok(changes.into_iter().collect())
+    }
+
+    /// The entries that `lower` lacks or has otherwise, and the paths that only `lower` has. Both trees are sorted, so
+    /// one walk through them finds these.
+    fn compare_with<'a>(&self, lower: &'a Tree) -> (BTreeMap<String, Entry>, Vec<&'a str>) {
+        let (mut changed, mut removed) = (BTreeMap::new(), Vec::new());
+        let mut rest = lower.iter().peekable();
+        for (path, entry) in self.iter() {
+            while let Some((gone, _)) = rest.next_if(|(old, _)| *old < path) {
+                removed.push(gone);
+            }
+            if rest.next_if(|(old, _)| *old == path).is_none_or(|(_, old)| old != entry) {
+                changed.insert(path.to_owned(), entry.clone());
+            }
+        }
+        removed.extend(rest.map(|(gone, _)| gone));
+        (changed, removed)
     }
 
     /// Lays a layer over this tree.

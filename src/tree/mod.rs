@@ -84,6 +84,10 @@ impl Tree {
 
     /// The real path, with every link followed; it need not exist. `None` for a loop of links.
     pub fn resolve(&self, path: &str) -> Option<String> {
+        // Entries are kept under their real paths, so most lookups need no walk.
+        if self.entries.get(path).is_some_and(|entry| !matches!(entry.kind, Kind::Symlink(_))) {
+            return Some(path.to_owned());
+        }
         let mut pending: Vec<&str> = path::components(path).rev().collect();
         let mut real = String::new();
         let mut links = 0;

@@ -39,7 +39,7 @@ pub fn relative(path: &str) -> &str {
 }
 
 pub fn join(directory: &str, name: &str) -> String {
-    format!("{}/{}", directory.trim_end_matches('/'), name.trim_start_matches('/'))
+    [directory.trim_end_matches('/'), "/", name.trim_start_matches('/')].concat()
 }
 
 /// The directories above a path, innermost first, without the root.
