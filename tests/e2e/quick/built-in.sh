@@ -1,30 +1,14 @@
 # shellcheck shell=bash
-# Every built-in recipe locks and builds as it is shipped, for both architectures, and no check has anything to say.
+# The newest built-in recipe locks and builds.
 
-# blob DOCUMENT FILTER: the file in the layout `image` that a descriptor in the document points to.
-blob() { echo "image/blobs/sha256/$(jq --raw-output "$2.digest[7:]" "$1")"; }
-
-builds_as_shipped() {
-  built_in_recipe "$1" >"${1/\//-}.toml"
-  set -- "${1/\//-}"
-  nodesmith lock "$1.toml"
-  nodesmith --locked build "$1.toml" --out image 2>"$1.log" || { cat "$1.log" && false; }
-  # The twin forces its one containerd on releases that it is not tested with.
-  [[ ${E2E_UPSTREAM:-} ]] || sed -i '/^warning: known-bad-version: containerd .* with kubernetes/d' "$1.log"
-  never_prints ^warning cat "$1.log"
-  equal "amd64 arm64" "$(jq --raw-output '[.manifests[].platform.architecture] | join(" ")' "$(blob image/index.json '.manifests[0]')")"
-}
+# shellcheck source=tests/e2e/quick/built-in/build.sh
+source "$PROJECT/tests/e2e/quick/built-in/build.sh"
 
 online() {
-  local recipe newest recipes
+  local newest
   prepare_upstream
   serve_upstream
   newest=$(built_in_releases | tail -n 1)
-  recipes="base $(built_in_releases k3s/) minikube/$newest $(built_in_releases)"
-  # All of them take minutes, which CI does not have.
-  [[ -z ${E2E_QUICK:-} ]] || recipes=$newest
-  for recipe in $recipes; do
-    check "$recipe locks and builds" builds_as_shipped "$recipe"
-  done
-  check "verify passes the last of them" nodesmith verify oci:image
+  check "$newest locks and builds" builds_as_shipped "$newest"
+  check "verify passes it" nodesmith verify oci:image
 }
