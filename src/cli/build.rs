@@ -95,10 +95,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Outcome> {
         let next = match (&engine, &archive, &out) {
             (Some(_), ..) => {
                 let id = loaded.map(|(_, id)| format!("Image ID: {id}\n")).unwrap_or_default();
-                format!("{id}Next: {}", use_of(&built, &name))
+                format!("{id}Next: {}", use_of(&built, &name)?)
             }
             (_, Some(path), _) => {
-                format!("Image ID: {id}\nNext: docker load --input {} && {}", quoted(path), use_of(&built, &name))
+                format!("Image ID: {id}\nNext: docker load --input {} && {}", quoted(path), use_of(&built, &name)?)
             }
             (.., Some(directory)) => format!("Next: nodesmith publish oci:{} --to REPOSITORY", quoted(directory)),
             _ => next_without_destination(target),
@@ -129,11 +129,9 @@ fn local_platform(built: &Built) -> Result<Platform> {
     platforms().find(|platform| Some(*platform) == host).or(platforms().next()).context("no platform was built")
 }
 
-fn use_of(built: &Built, name: &Reference) -> String {
-    match built.kubernetes {
-        Some(_) => format!("kind create cluster --image {name}"),
-        None => format!("kind build node-image --base-image {name}"),
-    }
+fn use_of(built: &Built, name: &Reference) -> Result<String> {
+    let setup = built.descriptions.first().context("no platform was built")?.setup()?;
+    Ok(setup.command(name, built.kubernetes.as_ref()))
 }
 
 fn next_without_destination(target: &Target) -> String {

@@ -41,7 +41,7 @@ use self::options::Global;
 use self::terminal::Terminal;
 use crate::support::{error, parallel};
 
-/// Builds reproducible, multi-architecture Kubernetes node images for kind, without running them
+/// Builds reproducible, multi-architecture Kubernetes node images for kind, minikube and k3s, without running them
 #[derive(Parser)]
 #[command(
     name = "nodesmith",

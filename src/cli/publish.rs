@@ -296,10 +296,8 @@ fn report(context: &Context, plan: &Plan, destinations: &[Destination], dry_run:
     }
     if dry_run {
         context.terminal.note("This was a dry run: nothing was pushed");
-    } else if let Some(node) = plan.steps.iter().map(|step| &step.entry).find(|entry| entry.facts.kubernetes.is_some())
-    {
-        let reference = &node.reference;
-        context.terminal.note(&format!("Next: kind create cluster --image {reference}"));
+    } else if let Some(command) = plan.steps.iter().find_map(|step| step.entry.cluster_command()) {
+        context.terminal.note(&format!("Next: {command}"));
     }
     let references: String = plan.steps.iter().map(|step| format!("{}\n", step.entry.reference)).collect();
     context.print(&json!({ "dry-run": dry_run, "images": plan.steps, "repositories": repositories }), &references)?;

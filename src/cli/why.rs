@@ -14,6 +14,7 @@ use crate::debian::control::Paragraph;
 use crate::debian::reasons::Packages;
 use crate::image::Reference;
 use crate::kubernetes::manifest;
+use crate::parts::Setup;
 use crate::plan::description::Role;
 use crate::plan::{Description, preloaded};
 use crate::recipe::DEFAULT_FILE;
@@ -116,15 +117,15 @@ impl Subject {
         let base = self.files.description.as_ref().map(|description| &description.base);
         let is_requested =
             |it: &Paragraph| base.is_some_and(|base| base.requested.iter().any(|name| name == it.name()));
-        let defaults = crate::kubernetes::upstream::Defaults::current().packages;
-        let is_default = |it: &Paragraph| {
-            it.get("Essential") == "yes"
-                || (base.is_some_and(|base| base.image.is_none()) && defaults.iter().any(|name| name == it.name()))
+        let setup = Setup::recognise(|file| self.files.tree.exists(file));
+        let is_part_of = |setup: Setup, it: &Paragraph| {
+            base.is_some_and(|base| base.image.is_none()) && setup.packages().iter().any(|name| *name == it.name())
         };
+        let is_default = |it: &Paragraph| it.get("Essential") == "yes" || is_part_of(Setup::default(), it);
         let is_top = |it: &Paragraph| self.packages.needing(it).next().is_none();
         let chain = self
             .packages
-            .chain(package, |it| is_requested(it) || is_default(it))
+            .chain(package, |it| is_requested(it) || is_default(it) || is_part_of(setup, it))
             .or_else(|| self.packages.chain(package, is_top));
         let chain = chain.unwrap_or_else(|| vec![package]);
         let root = chain.first().copied().unwrap_or(package);
@@ -137,6 +138,9 @@ impl Subject {
             (true, _) => "is in base.packages",
             (_, "yes") => "is essential to Debian",
             _ if is_default(root) => "is a package that every node has",
+            _ if is_part_of(setup, root) => {
+                &format!("is a package that every node for {} with {} has", setup.consumer_name(), setup.runtime_name())
+            }
             _ => "was installed in the base image",
         };
         let (name, version, size) = (package.name(), package.version(), self.size_of("package", package.name()));

@@ -12,6 +12,10 @@ pub struct Consumer {
     pub base_image: Option<String>,
     /// What follows the `+` in the versions of its own releases.
     pub release_mark: Option<String>,
+    /// The command that a user runs with an image, where `{image}`, `{kubernetes}` and `{runtime}` are filled in.
+    pub command: String,
+    /// The same for an image without Kubernetes.
+    pub base_command: Option<String>,
     pub version_file: String,
     /// Captures the version, if the file holds more.
     pub version_pattern: Option<String>,

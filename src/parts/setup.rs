@@ -1,6 +1,7 @@
 //! A node's consumer and runtime, and the parts that follow from them.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use anyhow::Result;
 
@@ -80,6 +81,15 @@ impl Setup {
     pub fn other_names(&self) -> (Option<&'static str>, Option<&'static str>) {
         let other = |name: &'static str, default| Some(name).filter(|name| *name != default);
         (other(self.consumer_name(), DEFAULT_CONSUMER), other(self.runtime_name(), DEFAULT_RUNTIME))
+    }
+
+    /// What a user runs next with an image.
+    pub fn command(&self, image: &dyn Display, kubernetes: Option<&impl Display>) -> String {
+        let of_base = self.consumer.base_command.as_ref().filter(|_| kubernetes.is_none());
+        (of_base.unwrap_or(&self.consumer.command))
+            .replace("{kubernetes}", &kubernetes.map(ToString::to_string).unwrap_or_default())
+            .replace("{runtime}", self.runtime_name())
+            .replace("{image}", &image.to_string())
     }
 
     pub fn is_for_kind(&self) -> bool {

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::image::{Reference, Repository};
 use crate::kubernetes::Version;
+use crate::parts::Setup;
 use crate::support::digest::Digest;
 use crate::support::error::fail;
 use crate::support::files;
@@ -52,6 +53,11 @@ pub struct Entry {
 pub struct ImageFacts {
     pub kubernetes: Option<Version>,
     pub oldest_kind: Option<String>,
+    /// Absent for the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
     /// The versions that all platforms share.
     pub components: BTreeMap<String, String>,
     pub platforms: BTreeMap<String, PlatformFacts>,
@@ -74,6 +80,13 @@ pub struct PlatformFacts {
 impl Entry {
     pub fn name(&self) -> Reference {
         Reference { digest: None, ..self.reference.clone() }
+    }
+
+    /// `None` for a base image, and for a consumer or a runtime that only a newer nodesmith knows.
+    pub fn cluster_command(&self) -> Option<String> {
+        let ImageFacts { kubernetes, consumer, runtime, .. } = &self.facts;
+        let setup = Setup::named(consumer.as_deref(), runtime.as_deref()).ok()?;
+        Some(setup.command(&self.reference, Some(kubernetes.as_ref()?)))
     }
 
     /// Of two entries for one tag, the one that is kept: a moving tag goes to the newer Kubernetes.

@@ -19,6 +19,7 @@ use crate::check;
 use crate::facts::{Facts, Release};
 use crate::image::{Image, Reference, Variant, layer};
 use crate::kubernetes::{self, Version};
+use crate::parts::Setup;
 use crate::plan::description::{self, Description, Input};
 use crate::support::digest::{Checksum, Digest};
 use crate::support::parallel;
@@ -41,6 +42,8 @@ pub struct Inventory {
     /// The other files that the recipe read or downloaded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<OtherInput>,
+    #[serde(skip)]
+    setup: Setup,
     #[serde(skip)]
     sources: software::Sources,
 }
@@ -81,7 +84,7 @@ impl Inventory {
     pub fn of_tree(tree: &Tree, variant: &Variant) -> Result<Self> {
         let facts = Facts::read(tree)?;
         let (kubernetes, oldest_kind, releases) = (facts.kubernetes(), check::kind_needed(&facts), facts.releases());
-        let Facts { description, preloads, .. } = facts;
+        let Facts { description, preloads, setup, .. } = facts;
         let is_layout = |path: &str| tree.entry(path).is_some_and(Entry::is_directory);
         let layouts = preloads.into_iter().filter(|layout| layout.images.is_ok() || is_layout(&layout.directory));
         let preloads = layouts.map(|layout| layout.images).collect::<Result<Vec<_>, _>>().map_err(Error::msg)?.concat();
@@ -112,6 +115,7 @@ impl Inventory {
             preloads: preloads.into_iter().filter_map(preload).collect(),
             packages: packages::read(tree, &Vec::from_iter(pins))?,
             inputs: description.as_ref().map(OtherInput::all).unwrap_or_default(),
+            setup,
             sources: software::Sources { tree: tree.clone(), description, platform: variant.platform() },
         })
     }
@@ -174,7 +178,10 @@ pub fn facts(image: &Image) -> Result<ImageFacts> {
         Some((variant.platform()?.to_string(), PlatformFacts { digest, size, components, unknown: BTreeMap::new() }))
     });
     let kinds = inventories.iter().filter_map(|inventory| inventory.oldest_kind.clone());
+    let (consumer, runtime) = inventories.first().map(|inventory| inventory.setup.other_names()).unwrap_or_default();
     Ok(ImageFacts {
+        consumer: consumer.map(str::to_owned),
+        runtime: runtime.map(str::to_owned),
         kubernetes: inventories.iter().find_map(|inventory| inventory.kubernetes.clone()),
         oldest_kind: kinds.max_by_key(|kind| kind.parse::<Version>().ok()),
         platforms: platforms.collect(),

@@ -31,8 +31,8 @@ fn section(release: &ReleaseFile, image: &Entry) -> String {
         let old = text::list(image.replaces.iter().map(tag));
         text += &format!("\nReplaces {old}. `nodesmith pin --upgrade` moves your files to this build.\n");
     }
-    if facts.kubernetes.is_some() {
-        text += &format!("\n```sh\nkind create cluster --image {}\n```\n", image.reference);
+    if let Some(command) = image.cluster_command() {
+        text += &format!("\n```sh\n{command}\n```\n");
     }
     if let Some(oldest) = &facts.oldest_kind {
         text += &format!("\nNeeds kind {} or later.\n", text::markdown(oldest));

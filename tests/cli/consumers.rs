@@ -7,6 +7,7 @@ use crate::support::debian::{Package, Repository};
 use crate::support::pod_image::{self, Family, PodImage, SaveFormat};
 use crate::support::project::{APT, Project};
 use crate::support::reader::members;
+use crate::support::registry::Registry;
 use crate::support::{ACME_ROOT, ARCHITECTURES, assert_contains, elf, sha256};
 use crate::up::machine::Machine;
 use crate::verify::{assert_finds, findings};
@@ -222,6 +223,28 @@ fn cri_o_gets_the_pause_image_the_mirrors_and_the_handlers() {
     project.node_recipe(&format!("{CRI_O}\ncheck.allow = ['cri-o-config']\n{broken}"));
     project.build("");
     assert_finds(&project, "oci:out --strict", "error", "cri-o-config", "99-a.conf");
+}
+
+#[test]
+fn the_next_command_is_that_of_the_consumer() {
+    let minikube = ["minikube start --base-image=", "--kubernetes-version=v1.35.4 --container-runtime=cri-o "];
+    for (project, command) in
+        [(node(&format!("{MINIKUBE}\n{CRI_O}")), &minikube[..]), (k3s(""), &["k3d cluster create --image "])]
+    {
+        let registry = Registry::start();
+        project.run("build --archive node.tar").ok().says(command);
+        project.run(&format!("publish --to {} --release release.json", registry.name("a"))).ok().says(command);
+        assert_contains(&project.run("release notes release.json").ok().stdout, command);
+    }
+}
+
+#[test]
+fn why_knows_the_packages_of_a_consumer_and_a_runtime() {
+    let project = node(&format!("{MINIKUBE}\n{CRI_O}"));
+    for package in ["openssh-server", "skopeo"] {
+        let reason = format!("{package} is a package that every node for minikube with cri-o has");
+        assert_contains(&project.run(&format!("why {package}")).ok().stdout, &[&reason]);
+    }
 }
 
 #[test]

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The built-in recipes that the quick suite leaves out lock and build too.
+# The built-in recipes that the quick suite leaves out lock and build too. Of minikube's, only the newest is tried.
 
 # shellcheck source=tests/e2e/quick/built-in/build.sh
 source "$PROJECT/tests/e2e/quick/built-in/build.sh"
