@@ -74,7 +74,7 @@ make_faults() {
 # As a user meets it, without `nodesmith test`: kind's own output has the symptom, and only the node's logs the cause.
 control_plane_times_out() {
   kind_config "$(containerd_patch "$CRI.sandbox_image = '127.0.0.1:5000/pause:0'")" \
-    "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiServer: {timeoutForControlPlane: 15s}}']" >timeout.yaml
+    "$(kubeadm_timeouts '{controlPlaneComponentHealthCheck: 15s}')" >timeout.yaml
   mkdir timeout
   kind create cluster --retain --image localhost/distro:test --config timeout.yaml &>timeout/kind.log || true
   kind export logs timeout || true

@@ -28,7 +28,8 @@ check() {
     record ok "$description"
   else
     record FAIL "$description"
-    tail -n 60 "$log" | cut -c 1-400 | sed 's/^/     | /'
+    # kubeadm's stack traces would push its message out.
+    grep -avE '^\s+\S+\.(go|s):[0-9]+$|^(k8s\.io|github\.com)/\S+$' "$log" | tail -n 60 | cut -c 1-400 | sed 's/^/     | /' || true
   fi
   rm "$log"
   return 0
