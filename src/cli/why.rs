@@ -2,6 +2,7 @@
 
 mod published;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -118,14 +119,15 @@ impl Subject {
         let is_requested =
             |it: &Paragraph| base.is_some_and(|base| base.requested.iter().any(|name| name == it.name()));
         let setup = Setup::recognise(|file| self.files.tree.exists(file));
-        let is_part_of = |setup: Setup, it: &Paragraph| {
-            base.is_some_and(|base| base.image.is_none()) && setup.packages().iter().any(|name| *name == it.name())
-        };
-        let is_default = |it: &Paragraph| it.get("Essential") == "yes" || is_part_of(Setup::default(), it);
+        let from_debian = base.is_some_and(|base| base.image.is_none());
+        let (defaults, of_setup) = (Setup::default().packages(), setup.packages());
+        let is_among =
+            |names: &BTreeSet<&String>, it: &Paragraph| from_debian && names.iter().any(|name| *name == it.name());
+        let is_default = |it: &Paragraph| it.get("Essential") == "yes" || is_among(&defaults, it);
         let is_top = |it: &Paragraph| self.packages.needing(it).next().is_none();
         let chain = self
             .packages
-            .chain(package, |it| is_requested(it) || is_default(it) || is_part_of(setup, it))
+            .chain(package, |it| is_requested(it) || is_default(it) || is_among(&of_setup, it))
             .or_else(|| self.packages.chain(package, is_top));
         let chain = chain.unwrap_or_else(|| vec![package]);
         let root = chain.first().copied().unwrap_or(package);
@@ -138,7 +140,7 @@ impl Subject {
             (true, _) => "is in base.packages",
             (_, "yes") => "is essential to Debian",
             _ if is_default(root) => "is a package that every node has",
-            _ if is_part_of(setup, root) => {
+            _ if is_among(&of_setup, root) => {
                 &format!("is a package that every node for {} with {} has", setup.consumer_name(), setup.runtime_name())
             }
             _ => "was installed in the base image",
