@@ -1,8 +1,8 @@
 # Turns the samples of `tests/bench/run` into its table.
 
-def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
-def rounded: . * 100 | round / 100;
-def megabytes: "\(. / 1e6 | rounded) MB";
+include "statistics";
+
+def megabytes: "\(. / 1e6 | hundredths) MB";
 def size: .[0].layers | map(.size) | add;
 def layer_names: $config[0].history | map(.created_by | ltrimstr("nodesmith: "));
 def changed($manifest):
@@ -14,11 +14,11 @@ def changed($manifest):
 }}) | from_entries) as $case
 | ([("peer-build", "peer-push") as $step | map(select(.case == $step).seconds)] | transpose | map(add) | median) as $peer_seconds
 | def row($title; $name):
-    $case[$name] | "| \($title) | \(.seconds | rounded) s | \($peer_seconds / .seconds | rounded) | \(.cpu | rounded) s | \(.memory | megabytes) | \(.sent | megabytes) |";
+    $case[$name] | "| \($title) | \(.seconds | hundredths) s | \($peer_seconds / .seconds | hundredths) | \(.cpu | hundredths) s | \(.memory | megabytes) | \(.sent | megabytes) |";
   "",
   "| Case | Time | Times faster | CPU | Peak memory | Sent |",
   "|---|---|---|---|---|---|",
-  "| The peer: build \($case["peer-build"].seconds | rounded) s, push \($case["peer-push"].seconds | rounded) s | \($peer_seconds | rounded) s | 1 | | | \($case["peer-push"].sent | megabytes) |",
+  "| The peer: build \($case["peer-build"].seconds | hundredths) s, push \($case["peer-push"].seconds | hundredths) s | \($peer_seconds | hundredths) s | 1 | | | \($case["peer-push"].sent | megabytes) |",
   row("No cached layers, gzip"; "gzip"),
   row("No cached layers, zstd"; "zstd"),
   row("No cached layers, fastest gzip"; "gzip-fastest"),
@@ -35,12 +35,12 @@ def changed($manifest):
   "| Measure | nodesmith | Compared with | Ratio |",
   "|---|---|---|---|",
   ({gzip: $gzip, zstd: $zstd, "fastest gzip": $gzip_fastest, "fastest zstd": $zstd_fastest, "smallest zstd": $smallest} | to_entries[]
-    | "| Compressed size, \(.key) | \(.value | size | megabytes) | the peer: \($peer | size | megabytes) | \((.value | size) / ($peer | size) | rounded) |"),
-  "| `kind create cluster`, smallest zstd | \($case["smallest-cluster"].seconds | rounded) s | the peer: \($case["peer-cluster"].seconds | rounded) s | \($case["smallest-cluster"].seconds / $case["peer-cluster"].seconds | rounded) |",
-  "| `kind create cluster` | \($case.cluster.seconds | rounded) s | the peer: \($case["peer-cluster"].seconds | rounded) s | \($case.cluster.seconds / $case["peer-cluster"].seconds | rounded) |",
-  "| Two architectures | \($case.two.seconds | rounded) s | one: \($case.gzip.seconds | rounded) s | \($case.two.seconds / $case.gzip.seconds | rounded) |",
-  "| Ten times the preloads, time | \($case.tenfold.seconds | rounded) s | once: \($case.gzip.seconds | rounded) s | \($case.tenfold.seconds / $case.gzip.seconds | rounded) |",
-  "| Ten times the preloads, size | \($tenfold | size | megabytes) | once: \($gzip | size | megabytes) | \(($tenfold | size) / ($gzip | size) | rounded) |",
+    | "| Compressed size, \(.key) | \(.value | size | megabytes) | the peer: \($peer | size | megabytes) | \((.value | size) / ($peer | size) | hundredths) |"),
+  "| `kind create cluster`, smallest zstd | \($case["smallest-cluster"].seconds | hundredths) s | the peer: \($case["peer-cluster"].seconds | hundredths) s | \($case["smallest-cluster"].seconds / $case["peer-cluster"].seconds | hundredths) |",
+  "| `kind create cluster` | \($case.cluster.seconds | hundredths) s | the peer: \($case["peer-cluster"].seconds | hundredths) s | \($case.cluster.seconds / $case["peer-cluster"].seconds | hundredths) |",
+  "| Two architectures | \($case.two.seconds | hundredths) s | one: \($case.gzip.seconds | hundredths) s | \($case.two.seconds / $case.gzip.seconds | hundredths) |",
+  "| Ten times the preloads, time | \($case.tenfold.seconds | hundredths) s | once: \($case.gzip.seconds | hundredths) s | \($case.tenfold.seconds / $case.gzip.seconds | hundredths) |",
+  "| Ten times the preloads, size | \($tenfold | size | megabytes) | once: \($gzip | size | megabytes) | \(($tenfold | size) / ($gzip | size) | hundredths) |",
   "",
   "Layers that get a new digest:",
   "- another Kubernetes patch: \(changed($patch))",
