@@ -131,7 +131,7 @@ fn local_platform(built: &Built) -> Result<Platform> {
 
 fn use_of(built: &Built, name: &Reference) -> Result<String> {
     let setup = built.descriptions.first().context("no platform was built")?.setup()?;
-    Ok(setup.command(name, built.kubernetes.as_ref()))
+    setup.command(name, built.kubernetes.as_ref())
 }
 
 fn next_without_destination(target: &Target) -> String {

@@ -84,12 +84,13 @@ impl Setup {
     }
 
     /// What a user runs next with an image.
-    pub fn command(&self, image: &dyn Display, kubernetes: Option<&impl Display>) -> String {
+    pub fn command(&self, image: &dyn Display, kubernetes: Option<&impl Display>) -> Result<String> {
+        let (image, kubernetes) = (image.to_string(), kubernetes.map(ToString::to_string));
         let of_base = self.consumer.base_command.as_ref().filter(|_| kubernetes.is_none());
-        (of_base.unwrap_or(&self.consumer.command))
-            .replace("{kubernetes}", &kubernetes.map(ToString::to_string).unwrap_or_default())
-            .replace("{runtime}", self.runtime_name())
-            .replace("{image}", &image.to_string())
+        text::fill(
+            of_base.unwrap_or(&self.consumer.command),
+            &[("image", Some(&image)), ("kubernetes", kubernetes.as_deref()), ("runtime", Some(self.runtime_name()))],
+        )
     }
 
     pub fn is_for_kind(&self) -> bool {

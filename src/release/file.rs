@@ -86,7 +86,7 @@ impl Entry {
     pub fn cluster_command(&self) -> Option<String> {
         let ImageFacts { kubernetes, consumer, runtime, .. } = &self.facts;
         let setup = Setup::named(consumer.as_deref(), runtime.as_deref()).ok()?;
-        Some(setup.command(&self.reference, Some(kubernetes.as_ref()?)))
+        setup.command(&self.reference, Some(kubernetes.as_ref()?)).ok()
     }
 
     /// Of two entries for one tag, the one that is kept: a moving tag goes to the newer Kubernetes.
