@@ -2,6 +2,8 @@
 # Makes and boots the guests. Their Debian systems are kept in $TOOLS; what depends on the image is made once a run.
 
 readonly GUEST_SECONDS=2400
+# An emulated processor is too slow for Kubernetes' leases, probes and timeouts. With every clock slowed, it seems fast enough.
+readonly EMULATED_CLOCK_RATE=0.25
 
 # debian_system NAME MMDEBSTRAP_FLAG...: a copy of that system as $SCRATCH/NAME, with the guest's scripts in /test.
 debian_system() {
@@ -103,20 +105,31 @@ make_arm64_guest() {
   rm -rf --one-file-system "$root" "$root.docker" "$SCRATCH/loaded.tar"
 }
 
-# boot_guest NAME QEMU FLAG...: nothing that the guest writes reaches its disk.
+# Debian 13's QEMU starts programs twice as fast as Debian 12's. It is only unpacked, and runs on its own libraries.
+make_qemu() {
+  debian_system qemu --variant extract --include libfaketime,qemu-system-arm,qemu-system-x86
+}
+
+# boot_guest NAME PROGRAM ACCELERATOR FLAG...: nothing that the guest writes reaches its disk.
 boot_guest() {
-  timeout --foreground $GUEST_SECONDS "${@:2}" -smp 2 -m 6144 -nic none -display none -monitor none -serial stdio -no-reboot \
+  local root=$SCRATCH/qemu/usr clock=()
+  local libraries=$root/lib/x86_64-linux-gnu
+  [[ $3 != tcg* ]] || clock=(--preload "$libraries/faketime/libfaketimeMT.so.1")
+  FAKETIME="+0 x$EMULATED_CLOCK_RATE" QEMU_MODULE_DIR=$libraries/qemu timeout --foreground $GUEST_SECONDS \
+    "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "${clock[@]}" \
+    "$root/bin/$2" -L "$root/share/qemu" -L "$root/share/seabios" -accel "${@:3}" \
+    -smp 2 -m 6144 -nic none -display none -monitor none -serial stdio -no-reboot \
     -kernel "$SCRATCH/$1.kernel" -initrd "$SCRATCH/$1.initrd" -device virtio-rng-pci \
     -drive "file=$SCRATCH/$1.disk,format=raw,if=virtio,snapshot=on" </dev/null
 }
 
 # QEMU_ACCEL=kvm is many times faster, where it works.
 boot_amd64_guest() {
-  boot_guest amd64 qemu-system-x86_64 -accel "${QEMU_ACCEL:-tcg,thread=multi}" -cpu Nehalem -uuid 11111111-2222-3333-4444-555555555555 \
+  boot_guest amd64 qemu-system-x86_64 "${QEMU_ACCEL:-tcg,thread=multi}" -cpu Nehalem -uuid 11111111-2222-3333-4444-555555555555 \
     -append "root=/dev/vda rw console=ttyS0 systemd.wants=row.service systemd.mask=serial-getty@ttyS0.service $1"
 }
 
 boot_arm64_guest() {
-  boot_guest arm64 qemu-system-aarch64 -accel tcg,thread=multi -machine virt -cpu cortex-a72 \
+  boot_guest arm64 qemu-system-aarch64 tcg,thread=multi -machine virt -cpu cortex-a72 \
     -append "rdinit=/test/arm64 console=ttyAMA0 $1"
 }
