@@ -126,7 +126,7 @@ boot_guest() {
 # QEMU_ACCEL=kvm is many times faster, where it works.
 boot_amd64_guest() {
   boot_guest amd64 qemu-system-x86_64 "${QEMU_ACCEL:-tcg,thread=multi}" -cpu Nehalem -uuid 11111111-2222-3333-4444-555555555555 \
-    -append "root=/dev/vda rw console=ttyS0 systemd.wants=row.service systemd.mask=serial-getty@ttyS0.service $1"
+    -append "root=/dev/vda rw no_timer_check console=ttyS0 systemd.wants=row.service systemd.mask=serial-getty@ttyS0.service $1"
 }
 
 boot_arm64_guest() {
