@@ -8,15 +8,12 @@ mod check;
 mod cli;
 mod cluster;
 mod components;
-mod debian;
 mod facts;
 #[cfg(feature = "fuzz")]
 #[path = "../fuzz/targets/mod.rs"]
 pub mod fuzz;
-mod image;
 mod kubernetes;
 mod lock;
-mod net;
 mod node;
 mod parts;
 mod plan;
@@ -24,9 +21,7 @@ mod recipe;
 mod registry;
 mod release;
 mod resolve;
-mod store;
-mod support;
-mod system;
-mod tree;
+
+use nodesmith_core::{debian, image, net, store, support, system, tree};
 
 pub use self::cli::run;

@@ -12,8 +12,8 @@ use crate::debian::archive::signature::Keyring;
 use crate::debian::archive::{host, release};
 use crate::debian::{control, relation, version};
 
-const KEY: &[u8] = include_bytes!("../../src/debian/tests/gpg/key.asc");
-const SIGNED: &[u8] = include_bytes!("../../src/debian/tests/gpg/sha256.asc");
+const KEY: &[u8] = include_bytes!("../../core/src/debian/tests/gpg/key.asc");
+const SIGNED: &[u8] = include_bytes!("../../core/src/debian/tests/gpg/sha256.asc");
 
 pub fn target(scratch: &Scratch) -> Vec<Parser> {
     let keyring = Keyring::read(KEY).unwrap();

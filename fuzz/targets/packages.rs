@@ -103,7 +103,7 @@ fn pam(store: &Store) -> Parser {
 
 fn certificate(store: &Store) -> Parser {
     let empty = Tree::new(store);
-    let seeds = pem::decode(include_str!("../../src/debian/tests/certificate.pem")).unwrap();
+    let seeds = pem::decode(include_str!("../../core/src/debian/tests/certificate.pem")).unwrap();
     Parser::of_bytes(&seeds, move |der| trust(&mut empty.clone(), "a.pem", &pem::encode(der)).is_ok())
 }
 

@@ -106,7 +106,7 @@ impl Progress for Terminal {
             } else {
                 self.note(&line)
             }
-            return Box::new(ProgressBar::hidden());
+            return Box::new(Bar(ProgressBar::hidden()));
         };
         let template =
             if bytes.is_some() { "{msg:48!} [{bar:20}] {decimal_bytes:>10}" } else { "{msg:48!} {decimal_bytes:>33}" };
@@ -114,12 +114,14 @@ impl Progress for Terminal {
             .unwrap_or_else(|_| ProgressStyle::default_bar())
             .progress_chars("=> ");
         let bar = ProgressBar::new(bytes.unwrap_or(0)).with_style(style).with_message(title.to_owned());
-        Box::new(bars.add(bar.with_finish(ProgressFinish::AndClear)))
+        Box::new(Bar(bars.add(bar.with_finish(ProgressFinish::AndClear))))
     }
 }
 
-impl Task for ProgressBar {
+struct Bar(ProgressBar);
+
+impl Task for Bar {
     fn advance(&self, bytes: u64) {
-        self.inc(bytes);
+        self.0.inc(bytes);
     }
 }

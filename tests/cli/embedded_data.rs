@@ -41,7 +41,9 @@ fn every_file_parses_and_a_faulty_one_is_named() {
     let program = fs::read(env!("CARGO_BIN_EXE_nodesmith")).unwrap();
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     // `init` only copies its template, and all components, like all parts, are read at once.
-    let data = files_below(&root.join("recipes/data")).into_keys().map(|name| format!("recipes/data/{name}"));
+    let paths_in =
+        |folder: &'static str| files_below(&root.join(folder)).into_keys().map(move |name| format!("{folder}/{name}"));
+    let data = paths_in("recipes/data").chain(paths_in("core/data"));
     let data = data.filter(|path| path.ends_with(".toml") && !path.ends_with("/init.toml"));
     for path in data.chain(["recipes/components/runc.toml", "base/routes/part.toml"].map(str::to_owned)) {
         let text = fs::read_to_string(root.join(&path)).unwrap();

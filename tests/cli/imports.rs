@@ -9,7 +9,8 @@ use crate::support::files_below;
 
 /// Each file's code without its tests, by its module's path.
 fn modules() -> BTreeMap<String, String> {
-    let files = files_below(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).into_iter();
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = ["core/src", "src"].into_iter().flat_map(|folder| files_below(&root.join(folder)));
     let module = |(name, bytes): (String, Vec<u8>)| {
         let path = name.strip_suffix(".rs")?.trim_end_matches("/mod");
         let is_product = !path.split('/').any(|part| matches!(part, "fuzz" | "lib" | "main" | "tests"));

@@ -3,11 +3,11 @@
 
 build_with_component() {
   mkdir -p source/target
-  cp -a "$PROJECT"/{Cargo.{lock,toml},LICENSE,README.md,base,build.rs,fuzz,recipes,src} source/
+  cp -a "$PROJECT"/{Cargo.{lock,toml},LICENSE,README.md,base,build.rs,core,fuzz,openpgp,recipes,src} source/
   cp -a "$PROJECT/target/release" source/target/
   # shellcheck disable=SC2016 # Markdown
   sed -n '/^## Adding a component/,/^| Key/p' "$PROJECT/docs/architecture.md" | sed -n '/^```toml/,/^```/{/^```/!p}' >source/recipes/components/tool.toml
-  env --chdir source cargo build --quiet --locked --release --config profile.release.package.nodesmith.opt-level=0
+  env --chdir source cargo build --quiet --locked --release
   mv source/target/release/nodesmith with-tool
   rm -r source
 }

@@ -24,6 +24,7 @@ installs_a_release() {
 }
 
 online() {
+  local crate
   apt_install busybox-static iproute2
   check "the action's script installs a release, and refuses a damaged one" installs_a_release
   # Leaves the slow part of the build in the cache.
@@ -31,6 +32,11 @@ online() {
   check "cargo install --git gives a binary that builds distro-base" installs_and_builds git --git "file://$PROJECT" --rev "$(git -C "$PROJECT" rev-parse HEAD)"
 
   cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$PROJECT/Cargo.toml" --target-dir package
-  tar --extract --file package/package/nodesmith-*.crate
-  check "so does the output of cargo package" installs_and_builds crate --path nodesmith-*/
+  for crate in package/package/*.crate; do tar --extract --file "$crate"; done
+  # The patches stand in for a registry that has the libraries, and so the lock file cannot hold as it is.
+  for crate in nodesmith-{core,openpgp}; do
+    printf '[patch.crates-io.%s]\npath = "%s"\n' "$crate" "$PWD/$crate"-[0-9]*
+  done | tee --append nodesmith-[0-9]*/Cargo.toml >/dev/null
+  cargo update --quiet --workspace --manifest-path nodesmith-[0-9]*/Cargo.toml
+  check "so does the output of cargo package" installs_and_builds crate --path nodesmith-[0-9]*/
 }

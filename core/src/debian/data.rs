@@ -1,4 +1,4 @@
-//! What is known about Debian, from `recipes/data/debian.toml`.
+//! What is known about Debian, from `core/data/debian.toml`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use super::effect::Effect;
 use crate::support::digest::Digest;
 use crate::support::embedded;
 
-const TEXT: &str = include_str!("../../recipes/data/debian.toml");
+const TEXT: &str = include_str!("../../data/debian.toml");
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -35,7 +35,7 @@ pub struct Model {
 }
 
 pub fn data() -> &'static Data {
-    static DATA: LazyLock<Data> = LazyLock::new(|| embedded::parse("recipes/data/debian.toml", TEXT));
+    static DATA: LazyLock<Data> = LazyLock::new(|| embedded::parse("core/data/debian.toml", TEXT));
     &DATA
 }
 

@@ -1,4 +1,4 @@
-//! What a maintainer script does to the files on a first installation. `recipes/data/debian.toml` explains each.
+//! What a maintainer script does to the files on a first installation. `core/data/debian.toml` explains each.
 
 use serde::{Deserialize, Serialize};
 

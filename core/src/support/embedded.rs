@@ -16,7 +16,8 @@ pub fn faulty(path: &str, cause: &dyn std::fmt::Display) -> ! {
     std::process::exit(1)
 }
 
-/// The parsed content of a file in `recipes/data/`.
+/// The parsed content of a file in `recipes/data/` of the crate that calls it.
+#[macro_export]
 macro_rules! data_file {
     ($name:literal) => {
         $crate::support::embedded::parse(
@@ -25,4 +26,4 @@ macro_rules! data_file {
         )
     };
 }
-pub(crate) use data_file;
+pub use data_file;

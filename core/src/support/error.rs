@@ -96,6 +96,7 @@ pub fn combined(failures: &[Error], combine: impl FnOnce(String) -> Error) -> Er
 }
 
 /// Like `anyhow!`. The arguments after `hint =` format the next step.
+#[macro_export]
 macro_rules! failure {
     (@[$($cause:tt)*] , hint = $($hint:tt)*) => {
         $crate::support::error::Annotate::hint(anyhow::anyhow!($($cause)*), format!($($hint)*))
@@ -106,17 +107,19 @@ macro_rules! failure {
 }
 
 /// Returns a [`failure!`].
+#[macro_export]
 macro_rules! fail {
     ($($arguments:tt)*) => { return Err($crate::support::error::failure!($($arguments)*)) };
 }
 
 /// A [`failure!`] that is the fault of the command line or the recipe.
+#[macro_export]
 macro_rules! bad_input {
     ($($arguments:tt)*) => {
         $crate::support::error::Annotate::bad_input($crate::support::error::failure!($($arguments)*))
     };
 }
-pub(crate) use {bad_input, fail, failure};
+pub use {bad_input, fail, failure};
 
 #[cfg(test)]
 mod tests {

@@ -124,6 +124,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
 }
 
 /// Stores a type as the string that its `Display` writes and its `FromStr` reads.
+#[macro_export]
 macro_rules! serde_as_string {
     ($name:ty) => {
         impl serde::Serialize for $name {
@@ -139,7 +140,7 @@ macro_rules! serde_as_string {
         }
     };
 }
-pub(crate) use serde_as_string;
+pub use serde_as_string;
 
 #[cfg(test)]
 mod tests {

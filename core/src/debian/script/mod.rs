@@ -1,7 +1,7 @@
 //! Works out what a package's maintainer scripts would do on a first installation, without running them.
 //!
 //! Most scripts are debhelper's snippets and a few commands whose effects are the same on any system. [`read`] finds
-//! those from the package alone. For the rest of the default packages, a model in `recipes/data/debian.toml` stands in for
+//! those from the package alone. For the rest of the default packages, a model in `core/data/debian.toml` stands in for
 //! the part that a person wrote. Any other script is followed against the system that it is installed on.
 
 mod builtins;

@@ -1,82 +1,83 @@
 //! OpenPGP signatures. The `pgp` crate checks the mathematics; which keys and hashes count is decided here.
+//!
+//! This is a crate of its own because `pgp`'s generic parsers are compiled where they are called, and optimising them
+//! would be a quarter of `nodesmith-core`'s build.
 
-use anyhow::{Context, Result};
-use jiff::Timestamp;
 use pgp::composed::{CleartextSignedMessage, Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
 use pgp::packet::{Signature, SignatureType};
 use pgp::types::{KeyDetails, Tag};
 
-use crate::support::error::{Annotate, fail, failure};
-use crate::support::lossless;
-use crate::support::text;
-
-const DEBIAN_KEYS: &str = include_str!("../../../recipes/data/debian-keys.asc");
 const KEY_BLOCK: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
-pub struct Keyring(Vec<SignedPublicKey>);
+/// Why a document is not trusted.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("it has no readable signature")]
+    Unsigned,
+    #[error("its signature is unreadable")]
+    Unreadable(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("it has no signature by a trusted key (it names: {})", .issuers.join(", "))]
+    UnknownKey { issuers: Vec<String> },
+    #[error("its signature does not match its content")]
+    Mismatch,
+    #[error("its signature uses a weak hash, such as SHA-1")]
+    WeakHash,
+    #[error("its signature has expired")]
+    Expired,
+    #[error("its signature is by the key {fingerprint}, which {fault}")]
+    UnfitKey { fingerprint: String, fault: &'static str },
+}
 
-impl Keyring {
-    pub fn debian() -> Result<Self> {
-        Self::read(DEBIAN_KEYS.as_bytes())
+/// One or more public keys. Its methods take the time in seconds since 1970.
+pub struct Keys(Vec<SignedPublicKey>);
+
+impl Keys {
+    pub fn from_packets(bytes: &[u8]) -> Option<Self> {
+        Self::all_of(SignedPublicKey::from_bytes_many(bytes).ok()?.collect())
     }
 
-    /// Reads binary keys, or any number of armored blocks.
-    pub fn read(bytes: &[u8]) -> Result<Self> {
-        let read = || {
-            let mut keys = Vec::new();
-            if bytes.first().is_some_and(|tag| matches!(tag, 0x98..=0x9a | 0xc6)) {
-                keys.extend(SignedPublicKey::from_bytes_many(bytes)?);
-            } else {
-                for block in text::decode(bytes)?.split(KEY_BLOCK).skip(1) {
-                    keys.extend(SignedPublicKey::from_string_many(&format!("{KEY_BLOCK}{block}"))?.0);
-                }
-            }
-            anyhow::Ok(keys.into_iter().collect::<Result<Vec<_>, _>>()?)
-        };
-        let keys = read().ok().filter(|keys| !keys.is_empty());
-        keys.map(Self).context("its key is no OpenPGP public key").hint("use the output of `gpg --export --armor`")
+    /// Reads any number of armored blocks.
+    pub fn from_armor(text: &str) -> Option<Self> {
+        let mut keys = Vec::new();
+        for block in text.split(KEY_BLOCK).skip(1) {
+            keys.extend(SignedPublicKey::from_string_many(&format!("{KEY_BLOCK}{block}")).ok()?.0);
+        }
+        Self::all_of(keys)
     }
 
-    /// The signed part of an InRelease file. Text outside it is not trusted.
-    pub fn verify_inline(&self, document: &[u8], at: Timestamp) -> Result<String> {
-        let Ok((message, _)) = CleartextSignedMessage::from_armor(document) else {
-            fail!(
-                "it has no readable signature",
-                hint = "check that the URL is a signed repository and not a login page"
-            );
-        };
+    fn all_of(keys: Vec<pgp::errors::Result<SignedPublicKey>>) -> Option<Self> {
+        keys.into_iter().collect::<Result<Vec<_>, _>>().ok().filter(|keys| !keys.is_empty()).map(Self)
+    }
+
+    /// The signed part of a cleartext message. Text outside it is not trusted.
+    pub fn verify_inline(&self, document: &[u8], now: i64) -> Result<String, Refusal> {
+        let (message, _) = CleartextSignedMessage::from_armor(document).map_err(|_| Refusal::Unsigned)?;
         let text = message.signed_text();
-        self.verify(message.signatures(), text.as_bytes(), at)?;
+        self.verify(message.signatures(), text.as_bytes(), now)?;
         Ok(text)
     }
 
-    pub fn verify_detached(&self, document: &[u8], signatures: &[u8], at: Timestamp) -> Result<String> {
-        let (signatures, _) = DetachedSignature::from_reader_many(signatures).context("its signature is unreadable")?;
+    pub fn verify_detached(&self, document: &[u8], signatures: &[u8], now: i64) -> Result<(), Refusal> {
+        let (signatures, _) =
+            DetachedSignature::from_reader_many(signatures).map_err(|error| Refusal::Unreadable(error.into()))?;
         let signatures: Vec<Signature> = signatures.map_while(Result::ok).map(|found| found.signature).collect();
-        self.verify(&signatures, document, at)?;
-        Ok(lossless::decode(document))
+        self.verify(&signatures, document, now)
     }
 
     /// One good signature is enough, since Debian also signs with keys newer than any given keyring.
-    fn verify(&self, signatures: &[Signature], data: &[u8], at: Timestamp) -> Result<()> {
-        let mut fault = None;
+    fn verify(&self, signatures: &[Signature], data: &[u8], now: i64) -> Result<(), Refusal> {
+        let mut refusal = Refusal::UnknownKey { issuers: signatures.iter().flat_map(issuers).collect() };
         for signature in signatures {
             for key in &self.0 {
-                match check(key, signature, data, at.as_second()) {
+                match check(key, signature, data, now) {
                     Some(Ok(())) => return Ok(()),
-                    Some(Err(error)) => fault = Some(error),
+                    Some(Err(fault)) => refusal = fault,
                     None => {}
                 }
             }
         }
-        Err(fault.unwrap_or_else(|| {
-            failure!(
-                "it has no signature by a trusted key (it names: {})",
-                text::list(signatures.iter().flat_map(issuers)),
-                hint = "set the repository's `key` to the signer's"
-            )
-        }))
+        Err(refusal)
     }
 }
 
@@ -94,7 +95,7 @@ fn is_by(signature: &Signature, key: &impl KeyDetails) -> bool {
 }
 
 /// `None` if the signature is neither this key's nor one of its subkeys'.
-fn check(key: &SignedPublicKey, signature: &Signature, data: &[u8], now: i64) -> Option<Result<()>> {
+fn check(key: &SignedPublicKey, signature: &Signature, data: &[u8], now: i64) -> Option<Result<(), Refusal>> {
     let subkey = key.public_subkeys.iter().find(|subkey| is_by(signature, &subkey.key));
     let matches = match subkey {
         Some(subkey) => signature.verify(&subkey.key, data).is_ok(),
@@ -103,20 +104,18 @@ fn check(key: &SignedPublicKey, signature: &Signature, data: &[u8], now: i64) ->
     };
     let judge = || {
         if !matches || !matches!(signature.typ(), Some(SignatureType::Binary | SignatureType::Text)) {
-            fail!("its signature does not match its content", hint = "try another mirror");
+            return Err(Refusal::Mismatch);
         }
         if !is_strong(signature) {
-            fail!("its signature uses a weak hash, such as SHA-1", hint = "sign with SHA-256 or better");
+            return Err(Refusal::WeakHash);
         }
         let lifetime = signature.signature_expiration_time().and_then(|time| time.as_secs());
         if has_expired(signature.created().map_or(0, |time| time.as_secs()), lifetime, now) {
-            fail!("its signature has expired", hint = "try another mirror, and check this machine's clock");
+            return Err(Refusal::Expired);
         }
-        let standing = check_primary(key, subkey.is_none(), now)
-            .and_then(|()| subkey.map_or(Ok(()), |subkey| check_subkey(key, subkey, now)));
-        standing.map_err(|fault| {
-            failure!("its signature is by the key {}, which {fault}", key.fingerprint(), hint = "get the current key")
-        })
+        check_primary(key, subkey.is_none(), now)
+            .and_then(|()| subkey.map_or(Ok(()), |subkey| check_subkey(key, subkey, now)))
+            .map_err(|fault| Refusal::UnfitKey { fingerprint: key.fingerprint().to_string(), fault })
     };
     Some(judge())
 }
@@ -174,19 +173,4 @@ fn check_binding(
         return Err("has expired");
     }
     if signs && !binding.key_flags().sign() { Err("is not meant for signing") } else { Ok(()) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The samples are from `gpg --clearsign --digest-algo`, with an RSA key: newer kinds cannot sign with SHA-1.
-    #[test]
-    fn a_sound_signature_with_a_weak_hash_is_refused() {
-        let keyring = Keyring::read(include_bytes!("../tests/gpg/key.asc")).unwrap();
-        let verify = |document: &[u8]| keyring.verify_inline(document, Timestamp::MAX);
-        assert_eq!(verify(include_bytes!("../tests/gpg/sha256.asc")).unwrap(), "Label: test");
-        let refusal = verify(include_bytes!("../tests/gpg/sha1.asc")).unwrap_err().to_string();
-        assert!(refusal.contains("weak hash"), "{refusal}");
-    }
 }

@@ -1,6 +1,6 @@
 //! The number by which OpenSSL finds a certificate in a directory: what `openssl x509 -subject_hash` prints.
 
-use pgp::crypto::hash::HashAlgorithm;
+use sha1::{Digest, Sha1};
 
 const UTF8_STRING: u8 = 0x0c;
 const SEQUENCE: u8 = 0x30;
@@ -19,7 +19,7 @@ pub fn subject_hash(certificate: &[u8]) -> Option<u32> {
         attributes.sort();
         canonical.extend(encode(SET, &attributes.concat()));
     }
-    Some(u32::from_le_bytes(*HashAlgorithm::Sha1.digest(&canonical).ok()?.first_chunk()?))
+    Some(u32::from_le_bytes(*Sha1::digest(&canonical).first_chunk()?))
 }
 
 /// Text of any encoding becomes lower-case UTF-8 with single spaces.

@@ -6,7 +6,7 @@ mod repository;
 mod resolve;
 mod scripts;
 #[allow(dead_code, unused_imports, reason = "the tests of the program use the rest")]
-#[path = "../../../tests/cli/support/server/mod.rs"]
+#[path = "../../../../tests/cli/support/server/mod.rs"]
 mod server;
 mod version;
 

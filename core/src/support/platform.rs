@@ -1,4 +1,4 @@
-//! Linux platforms, from the table in `recipes/data/architectures.toml`.
+//! Linux platforms, from the table in `core/data/architectures.toml`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Error, Result};
 use serde::Deserialize;
 
-use super::embedded::data_file;
+use super::embedded;
 use super::error::failure;
 use super::text;
 
@@ -27,7 +27,8 @@ struct Table {
     architecture: Vec<Architecture>,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| data_file!("architectures.toml"));
+static TABLE: LazyLock<Table> =
+    LazyLock::new(|| embedded::parse("core/data/architectures.toml", include_str!("../../data/architectures.toml")));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Platform(&'static Architecture);
