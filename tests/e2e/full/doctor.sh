@@ -71,6 +71,21 @@ make_faults() {
   touch not-a-socket
 }
 
+# kubeadm_timeouts MAPPING: a key of kind's configuration, for one node. kubeadm 1.33.4 ignores the timeouts of v1beta3, which
+# kind writes, so the document becomes v1beta4. That spells the kubelet's flags differently, and one node needs none.
+kubeadm_timeouts() {
+  cat <<YAML
+kubeadmConfigPatchesJSON6902:
+  - group: kubeadm.k8s.io
+    version: v1beta3
+    kind: InitConfiguration
+    patch: |
+      - {op: replace, path: /apiVersion, value: kubeadm.k8s.io/v1beta4}
+      - {op: remove, path: /nodeRegistration/kubeletExtraArgs}
+      - {op: add, path: /timeouts, value: $1}
+YAML
+}
+
 # As a user meets it, without `nodesmith test`: kind's own output has the symptom, and only the node's logs the cause.
 control_plane_times_out() {
   kind_config "$(containerd_patch "$CRI.sandbox_image = '127.0.0.1:5000/pause:0'")" \

@@ -15,21 +15,6 @@ create_cluster() {
 # kind_config YAML...: a cluster's configuration with these top-level entries.
 kind_config() { printf '%s\n' 'kind: Cluster' 'apiVersion: kind.x-k8s.io/v1alpha4' "$@"; }
 
-# kubeadm_timeouts MAPPING: a key of kind's configuration, for one node. kubeadm 1.33.4 ignores the timeouts of v1beta3, which
-# kind writes, so the document becomes v1beta4. That spells the kubelet's flags differently, and one node needs none.
-kubeadm_timeouts() {
-  cat <<YAML
-kubeadmConfigPatchesJSON6902:
-  - group: kubeadm.k8s.io
-    version: v1beta3
-    kind: InitConfiguration
-    patch: |
-      - {op: replace, path: /apiVersion, value: kubeadm.k8s.io/v1beta4}
-      - {op: remove, path: /nodeRegistration/kubeletExtraArgs}
-      - {op: add, path: /timeouts, value: $1}
-YAML
-}
-
 # every_step_passed REPORT: of `nodesmith --json test`.
 every_step_passed() {
   equal 'boot cri nodes pods dns service preloads' "$(jq -r '[.steps[] | select(.result == "passed").id] | join(" ")' "$1")"
