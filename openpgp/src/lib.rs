@@ -3,6 +3,9 @@
 //! This is a crate of its own because `pgp`'s generic parsers are compiled where they are called, and optimising them
 //! would be a quarter of `nodesmith-core`'s build.
 
+// An offset that is not at the start of a character would panic.
+#![warn(clippy::string_slice)]
+
 use pgp::composed::{CleartextSignedMessage, Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
 use pgp::packet::{Signature, SignatureType};
